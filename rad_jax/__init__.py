@@ -1,0 +1,58 @@
+"""Semi-supervised anomaly detection by risk estimators (rAD), in JAX.
+
+A high score means anomalous, everywhere. Names load on first use, so that the command line
+starts without JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rad_jax import datasets as datasets
+    from rad_jax import losses as losses
+    from rad_jax import metrics as metrics
+    from rad_jax import plots as plots
+    from rad_jax import protocols as protocols
+    from rad_jax.batching import stack as stack
+    from rad_jax.data import Data as Data
+    from rad_jax.data import Groups as Groups
+    from rad_jax.data import Split as Split
+    from rad_jax.fitting import Fitted as Fitted
+    from rad_jax.fitting import fit as fit
+    from rad_jax.fitting import score as score
+    from rad_jax.recipes import Recipe as Recipe
+    from rad_jax.recipes import shallow as shallow
+    from rad_jax.risks import RiskTerms as RiskTerms
+    from rad_jax.risks import nonnegative_risk as nonnegative_risk
+    from rad_jax.risks import unbiased_risk as unbiased_risk
+    from rad_jax.status import ConvergenceWarning as ConvergenceWarning
+    from rad_jax.status import FitError as FitError
+    from rad_jax.status import Status as Status
+    from rad_jax.sweeps import SweepResult as SweepResult
+    from rad_jax.sweeps import sweep as sweep
+
+_MODULES = ("datasets", "losses", "metrics", "plots", "protocols")
+_NAMES = {
+    "batching": ("stack",),
+    "data": ("Data", "Groups", "Split"),
+    "fitting": ("Fitted", "fit", "score"),
+    "recipes": ("Recipe", "shallow"),
+    "risks": ("RiskTerms", "nonnegative_risk", "unbiased_risk"),
+    "status": ("ConvergenceWarning", "FitError", "Status"),
+    "sweeps": ("SweepResult", "sweep"),
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = [*_MODULES, *_HOMES]  # noqa: PLE0604
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

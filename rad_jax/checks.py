@@ -1,0 +1,148 @@
+"""Turn users' arrays into ours, or say what is wrong with them.
+
+Shapes are always checked. Values are checked when they are known, which is outside `jax.jit`.
+"""
+
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Columns = tuple[Hashable, ...] | None
+
+MAX_SPARSE_CELLS = 500_000_000
+"""The largest sparse matrix that is made dense: 2 GB in float32."""
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any value in `tree` is unknown until a compiled program runs."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def float_type() -> np.dtype:
+    """float32, or float64 where the user has turned it on."""
+    return np.dtype(jnp.result_type(float))
+
+
+def as_vector(name: str, values: Any) -> Any:
+    """One value a row. A column of shape (n, 1), as a network's head gives, becomes (n,)."""
+    if not isinstance(values, jax.Array):
+        values = jnp.asarray(values) if is_traced(values) else np.asarray(values)
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(
+            f"{name} must have shape (n,) or (n, 1), but has shape {values.shape}. "
+            "Use jax.vmap for a batch."
+        )
+    return values
+
+
+def as_mask(name: str, values: Any, length: int | None = None) -> Any:
+    """A vector of booleans, from booleans or from 0 and 1."""
+    mask = as_vector(name, values)
+    if length is not None and len(mask) != length:
+        raise ValueError(f"{name} has {len(mask)} entries, but there are {length} rows.")
+    if mask.dtype == bool:
+        return mask
+    if not is_traced(mask):
+        found = set(np.asarray(mask).tolist())
+        if not found <= {0, 1}:
+            shown = ", ".join(sorted(map(repr, found))[:6])
+            raise ValueError(
+                f"{name} must hold True and False (or 1 and 0), but holds {shown}. "
+                "Pass a comparison, such as `labels == ...`."
+            )
+    return mask.astype(bool)
+
+
+def column_names(table: Any) -> Columns:
+    """The column names of a pandas or polars frame; None for anything else."""
+    return tuple(table.columns) if hasattr(table, "columns") else None
+
+
+def as_rows(name: str, table: Any, columns: Columns = None) -> Any:
+    """An array of finite numbers with one row an example, in its own precision.
+
+    If `table` is a frame and `columns` is given, its columns are picked by those names.
+    """
+    names = column_names(table)
+    if names is not None and columns is not None and names != columns:
+        if missing := [column for column in columns if column not in names]:
+            raise ValueError(f"{name} lacks the columns {missing}. Add them, or fit without them.")
+        table, names = table[list(columns)], columns
+    rows = table if isinstance(table, jax.Array) else _to_numpy(name, table, names)
+    if rows.ndim < 2 or 0 in rows.shape[1:]:
+        raise ValueError(
+            f"{name} must have shape (rows, features), but has shape {rows.shape}. "
+            "Use x[:, None] for one feature, or x[None] for one row."
+        )
+    if not is_traced(rows) and not (finite := np.isfinite(np.asarray(rows))).all():
+        row, column = np.argwhere(~finite.reshape(len(rows), -1))[0]
+        raise ValueError(
+            f"{name} has a missing or infinite value in row {row}, "
+            f"column {_label(column, names)}. Impute it, or drop the row."
+        )
+    return rows
+
+
+def _to_numpy(name: str, table: Any, names: Columns) -> np.ndarray:
+    if hasattr(table, "toarray"):
+        if table.shape[0] * table.shape[1] > MAX_SPARSE_CELLS:
+            raise ValueError(
+                f"{name} is a sparse matrix of shape {table.shape}, and the limit for making one "
+                f"dense is {MAX_SPARSE_CELLS:,} cells. Reduce it first, say with TruncatedSVD."
+            )
+        table = table.toarray()
+    if names is not None and len(set(names)) < len(names):
+        raise ValueError(f"{name} has columns that share a name. Rename them.")
+    try:
+        rows = np.asarray(np.ma.filled(table.astype(float), np.nan) if np.ma.isMA(table) else table)
+        if rows.dtype.kind in "biuf":
+            return rows
+        if rows.dtype.kind in "OV":  # Mixed columns, or bfloat16.
+            return rows.astype(np.float64)
+        cause = f"its type is {rows.dtype}"
+    except (TypeError, ValueError) as error:
+        cause = str(error).rstrip(".")
+    for column in names or ():
+        _to_numpy(f"Column {column!r} of {name}", table[column], None)
+    raise ValueError(
+        f"{name} must hold only numbers, in rows of one length: {cause}. "
+        "Encode text and dates, and impute missing cells."
+    )
+
+
+def varying_columns(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Which columns, given their extremes, vary by more than float64's rounding."""
+    return high - low > 1e-15 * np.maximum(abs(low), abs(high))
+
+
+def to_float(name: str, rows: Any, columns: Columns = None) -> Any:
+    """Cast training rows to JAX's float type, unless that would blur a column."""
+    dtype = float_type()
+    if is_traced(rows) or dtype == np.float64 or len(rows) == 0:
+        return rows.astype(dtype)
+    rows = np.asarray(rows)
+    flat = rows.reshape(len(rows), -1)
+    low, high = flat.min(0).astype(np.float64), flat.max(0).astype(np.float64)
+    size, spread = np.maximum(abs(low), abs(high)), high - low
+    # Squares must stay in float32's range. Only tables are rescaled column by column.
+    bad = (size > 1e19) | ((spread < 1e-17) & (spread > 0) & (rows.ndim == 2))
+    coarse = np.flatnonzero(varying_columns(low, high) & (size > 1e3 * spread) & ~bad)
+    exact = flat[:, coarse].astype(np.float64)
+    bad[coarse] = abs(exact.astype(dtype) - exact).max(0) > 1e-3 * exact.std(0)
+    if bad.any():
+        column = int(bad.argmax())
+        raise ValueError(
+            f"Column {_label(column, columns)} of {name} runs from {float(low[column])!r} to "
+            f"{float(high[column])!r}, which float32 can't resolve. Subtract its mean and divide "
+            "by its standard deviation first, as rad.protocols.tabular does."
+        )
+    return rows.astype(dtype, copy=False)
+
+
+def _label(column: int, names: Columns) -> str:
+    return str(column) if names is None else repr(names[column])

@@ -1,0 +1,149 @@
+"""The three groups of rows, training data, and a train and test split."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rad_jax import checks
+
+
+class Groups(NamedTuple):
+    """Three boolean masks of shape (n,). A row in no group is padding, and has no effect.
+
+    Attributes:
+        normal: The checked normal rows (the paper's P).
+        anomaly: The checked anomalies (N).
+        unlabeled: The pool, a mixture of both (U). A mask that is left out is an empty group.
+    """
+
+    normal: Any = None
+    anomaly: Any = None
+    unlabeled: Any = None
+
+    def checked(self, length: int) -> "Groups":
+        """These groups as three boolean vectors of the given length, which don't overlap."""
+        groups = Groups(
+            *(
+                np.zeros(length, bool) if mask is None else checks.as_mask(name, mask, length)
+                for name, mask in zip(self._fields, self, strict=True)
+            )
+        )
+        if not checks.is_traced(groups):
+            member = np.stack(groups)
+            if (twice := member.sum(0, dtype=np.int8) > 1).any():
+                row = twice.argmax()
+                names = " and ".join(np.array(self._fields)[member[:, row]])
+                raise ValueError(f"Row {row} is in the groups {names}. Put it in only one.")
+        return groups
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Data:
+    """Training rows and the group of each. Build it with `from_groups`, or `Data(x, groups)`.
+
+    Attributes:
+        x: Features of shape (n, ...).
+        groups: The group of each row.
+        head: If given, only the first `head` rows carry labels. It saves solvers work.
+        columns: The column names, where the rows came as frames.
+    """
+
+    x: Any
+    groups: Groups
+    head: int | None = field(default=None, metadata={"static": True})
+    columns: checks.Columns = field(default=None, metadata={"static": True})
+
+    @classmethod
+    def from_groups(cls, *, normal: Any = None, anomaly: Any = None, unlabeled: Any = None) -> Self:
+        """Join one array or frame a group. Frames' columns are matched by name.
+
+        >>> data = Data.from_groups(anomaly=[[9.0, 9.0]], unlabeled=[[0.0, 1.0], [1.0, 0.0]])
+        >>> data.groups.anomaly.tolist()
+        [True, False, False]
+        """
+        given = {
+            name: table
+            for name, table in zip(Groups._fields, (normal, anomaly, unlabeled), strict=True)
+            if table is not None and np.shape(table)[:1] != (0,)
+        }
+        if "anomaly" not in given:
+            raise ValueError(NO_ANOMALY)
+        names = [name for table in given.values() for name in checks.column_names(table) or ()]
+        columns = tuple(dict.fromkeys(names)) or None
+        parts = {name: checks.as_rows(name, table, columns) for name, table in given.items()}
+        if len({part.shape[1:] for part in parts.values()}) > 1:
+            shapes = ", ".join(f"{name} has shape {part.shape}" for name, part in parts.items())
+            raise ValueError(f"Every group needs the same features, but {shapes}.")
+        xp = jnp if checks.is_traced(parts) else np
+        x = checks.to_float("the data", xp.concatenate(list(parts.values())), columns)
+        sizes = [len(parts.get(name, ())) for name in Groups._fields]
+        group = np.repeat(np.arange(3), sizes)
+        return cls(x, Groups(group == 0, group == 1, group == 2), sizes[0] + sizes[1], columns)
+
+    def checked(self) -> Self:
+        """This data with float features and boolean masks, or an error that names the fault."""
+        columns = self.columns or checks.column_names(self.x)
+        x = checks.to_float("x", checks.as_rows("x", self.x), columns)
+        groups = self.groups.checked(len(x))
+        if self.head is not None and not checks.is_traced(groups):
+            labeled = np.asarray(groups.normal) | np.asarray(groups.anomaly)
+            if labeled[self.head :].any():
+                raise ValueError(f"A row after head={self.head} has a label. Pass head=None.")
+        return replace(self, x=x, groups=groups, columns=columns)
+
+    def bucketed(self) -> "Data":
+        """Put labeled rows first and pad to standard sizes, so that like tables share programs."""
+        if checks.is_traced(self):
+            return Data(self.x, self.groups, self.head)
+        normal, anomaly, unlabeled = masks = np.stack(self.groups)
+        labeled, pool = np.flatnonzero(normal | anomaly), np.flatnonzero(unlabeled)
+        total = _bucket(len(labeled) + len(pool))
+        order = np.concatenate([labeled, pool])
+        x = np.zeros((total, *self.x.shape[1:]), self.x.dtype)
+        np.take(np.asarray(self.x), order, axis=0, out=x[: len(order)], mode="clip")
+        groups = Groups(*np.pad(masks[:, order], ((0, 0), (0, total - len(order)))))
+        head = max(total // 8, 1 << (len(labeled) - 1).bit_length())
+        return Data(x, groups, min(head, total))
+
+
+NO_ANOMALY = "At least one checked anomaly is needed, but the anomaly group is empty."
+
+
+def _bucket(rows: int) -> int:
+    """Round up to one of four sizes an octave, from 256."""
+    step = max(256, 1 << max(rows.bit_length() - 3, 0))
+    return -(-rows // step) * step
+
+
+class Split(NamedTuple):
+    """What a task makes of a key: data to fit, and labeled rows to test on.
+
+    Attributes:
+        train: The training data. It holds no trace of the truth about unlabeled rows.
+        x_test: Test features.
+        is_anomaly: The truth about the test rows.
+    """
+
+    train: Data
+    x_test: Any
+    is_anomaly: Any
+
+    def checked(self) -> "Split":
+        """This split as arrays, or an error that names the fault."""
+        train = self.train.checked()
+        x_test = scoring_rows("x_test", self.x_test, train.x.shape[1:], train.columns)
+        return Split(train, x_test, checks.as_mask("is_anomaly", self.is_anomaly, len(x_test)))
+
+
+def scoring_rows(name: str, table: Any, shape: tuple[int, ...], columns: checks.Columns) -> Any:
+    """Rows to be scored by a model that was fitted on rows of this shape and these columns."""
+    rows = checks.as_rows(name, table, columns)
+    if rows.shape[1:] != shape:
+        raise ValueError(
+            f"The rows of {name} have shape {rows.shape[1:]}, but the training rows had {shape}."
+        )
+    return rows.astype(checks.float_type(), copy=False)

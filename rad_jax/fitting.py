@@ -1,0 +1,146 @@
+"""Fit a recipe to data, and score rows with the result."""
+
+import warnings
+from dataclasses import field
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from rad_jax import checks
+from rad_jax.batching import Batch
+from rad_jax.data import NO_ANOMALY, Data, scoring_rows
+from rad_jax.models.linear import LinearParams
+from rad_jax.recipes import Recipe
+from rad_jax.settings import part
+from rad_jax.solvers.report import Report
+from rad_jax.status import ConvergenceWarning, FitError, Status
+
+
+@part
+class Fitted:
+    """A fitted model, and how its fit went. It is a pytree, so `jax.vmap(fit)` returns a stack.
+
+    Attributes:
+        recipe: What was fitted.
+        features: What the model keeps of the training rows: for a linear one, their centre.
+        params: What the solver found.
+        report: The solver's report, which the properties below read.
+        row_shape: The shape of one training row.
+        columns: The training columns' names, if they had any.
+    """
+
+    recipe: Recipe
+    features: Any
+    params: Any
+    report: Report
+    row_shape: tuple[int, ...] = field(metadata={"static": True})
+    columns: checks.Columns = field(metadata={"static": True})
+
+    @property
+    def objective(self) -> Array:
+        """The risk plus the penalty, where the solver stopped."""
+        return self.report.objective
+
+    @property
+    def steps(self) -> Array:
+        """The number of steps taken: 0 for a closed form."""
+        return self.report.steps
+
+    @property
+    def status(self) -> Any:
+        """A `Status`; for a traced or stacked fit, an array of their numbers."""
+        code = self.report.status
+        return code if checks.is_traced(code) or code.ndim else Status(int(code))
+
+    @property
+    def details(self) -> dict[str, Array]:
+        """The values used for settings that were left to the data, and solver's own findings."""
+        return self.report.details
+
+    @property
+    def weights(self) -> Array:
+        """w of a linear model, for the features as given."""
+        return self._linear().weights
+
+    @property
+    def intercept(self) -> Array:
+        """b of a linear model, for the features as given."""
+        return self._linear().offset - (self.weights * self.features).sum(-1)
+
+    def _linear(self) -> LinearParams:
+        if not isinstance(self.params, LinearParams):
+            raise AttributeError("Only a linear model has weights and an intercept. See params.")
+        return self.params
+
+    def __repr__(self) -> str:
+        return f"Fitted(status={self.status!s}, objective={self.objective!s}, steps={self.steps})"
+
+
+def fit(recipe: Recipe, data: Data, key: Array | None = None) -> Fitted:
+    """Fit a recipe to data, using the features as given.
+
+    It is a pure function, and works under jit and vmap. There it can't raise or warn about values,
+    so read `status`.
+
+    Args:
+        recipe: From `shallow`.
+        data: From `Data.from_groups`, or a split's `train`.
+        key: The source of all randomness. Shallow fits use none.
+
+    Raises:
+        FitError: If the objective is unbounded or the solver diverges.
+
+    >>> import rad_jax as rad
+    >>> data = rad.Data.from_groups(anomaly=[[5.0]], unlabeled=[[0.0], [1.0], [-1.0], [4.0]])
+    >>> fitted = rad.fit(rad.shallow(), data)
+    >>> print(fitted.status, rad.score(fitted, [[0.0], [6.0]]) > 0)
+    converged [False  True]
+    """
+    if not isinstance(recipe, Recipe) or not isinstance(data, Data):
+        raise TypeError("Call fit(recipe, data, key), as in fit(shallow(), Data.from_groups(...)).")
+    recipe, data = recipe.checked(), data.checked()
+    _refuse_missing_groups(recipe, data)
+    key = jax.random.key(0) if key is None else key
+    features, prepared = recipe.solver.prepare(recipe, data.bucketed(), key)
+    params, report = recipe.solver.solve(recipe, prepared, Batch())
+    fitted = Fitted(recipe, features, params, report, data.x.shape[1:], data.columns)
+    if isinstance(status := fitted.status, Status) and not status.ok:
+        if not status.usable:
+            raise FitError(status.remedy)
+        warnings.warn(status.remedy, ConvergenceWarning, stacklevel=2)
+    return fitted
+
+
+def _refuse_missing_groups(recipe: Recipe, data: Data) -> None:
+    a = recipe.objective.a
+    if checks.is_traced((a, data.groups)):
+        return
+    has_normal, has_anomaly, has_pool = (np.asarray(mask).any() for mask in data.groups)
+    if not has_anomaly:
+        raise ValueError(NO_ANOMALY)
+    if not has_normal and not has_pool:
+        raise ValueError("The data has only anomalies. Add checked normals or unlabeled rows.")
+    if a is not None and a < 1 and not has_normal:
+        raise ValueError(f"a={a} needs checked normals, and there are none. Use a=1, or omit a.")
+    if a is not None and a > 0 and not has_pool:
+        raise ValueError(f"a={a} needs unlabeled rows, and there are none. Use a=0, or omit a.")
+
+
+def score(fitted: Fitted, x: Any) -> Array:
+    """One score a row of `x`, of shape (n,). High means anomalous.
+
+    A row's score doesn't depend on the other rows. If the model was fitted on frames, a frame's
+    columns are matched by name.
+    """
+    if fitted.report.status.ndim:
+        raise ValueError("This is a stack of fits. Use jax.vmap(rad.score, (0, None))(fitted, x).")
+    rows = scoring_rows("x", x, fitted.row_shape, fitted.columns)
+    return Batch().lift(predict)(fitted.recipe, (fitted.features, rows), fitted.params)
+
+
+def predict(recipe: Recipe, shared: tuple[Any, Array], params: Any) -> Array:
+    """`score` with no checks, in the form that `Batch.lift` takes."""
+    features, x = shared
+    return recipe.model.apply(features, params, x)

@@ -1,0 +1,1 @@
+"""Models: how parameters turn rows into scores."""

@@ -1,0 +1,34 @@
+"""Penalties on a linear model's weights."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from rad_jax import losses
+from rad_jax.settings import optional, part, real, setting
+
+DEFAULT_PER_FEATURE = 0.025
+
+
+@part
+class L2:
+    """l2 ‖w‖². With `l2=None` it acts on the weights of standardised features."""
+
+    l2: Any = setting(optional(real(0)))
+
+    @property
+    def standardizes(self) -> bool:
+        """Whether the features' units are taken out first."""
+        return self.l2 is None
+
+    def strength(self, features: Any, loss: losses.Choice) -> Any:
+        """`l2`, or by default 0.025 × the number of features that vary × the loss's slope at 0.
+
+        Copying every column, or multiplying the loss by a constant, then leaves the scores as
+        they were.
+        """
+        if self.l2 is not None:
+            return self.l2
+        step = 1 / 64
+        left, right = loss(jnp.array([-step, step]))
+        return DEFAULT_PER_FEATURE * jnp.maximum(features, 1) * abs(left - right) / (2 * step)

@@ -1,0 +1,5 @@
+"""Experiment protocols. Each makes a task: a function from a key to a `Split`."""
+
+from rad_jax.protocols.tables import tabular
+
+__all__ = ["tabular"]

@@ -1,0 +1,25 @@
+"""What the built-in tasks have in common."""
+
+import jax
+import numpy as np
+from jax import Array
+
+from rad_jax.data import Split
+
+
+class Task:
+    """A function from a key to a split. Its splits are already checked, and all have one shape."""
+
+    def __call__(self, key: Array) -> Split:
+        """The split for this key.
+
+        Rows are drawn on the host, where shuffling is far faster than in XLA, so the key must be
+        concrete: call a task outside jit.
+        """
+        if not isinstance(key, jax.Array):
+            raise TypeError(f"A task takes a key, such as jax.random.key(0), but got {key!r}.")
+        return self.draw(np.random.default_rng(np.asarray(jax.random.key_data(key))))
+
+    def draw(self, rng: np.random.Generator) -> Split:
+        """The split for this state of a generator."""
+        raise NotImplementedError

@@ -1,0 +1,135 @@
+"""The two risk estimators of Hien, Patra and Ben Taieb (TMLR 2024).
+
+For a group S, S+ is the mean of f(-score), the cost of calling its rows normal, and S- is the mean
+of f(score), the cost of calling them anomalies. P is the checked normals, N the checked anomalies
+and U the unlabeled pool. pn is the anomaly prior, and pp = 1 - pn.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from rad_jax import checks, losses
+from rad_jax.data import Groups
+from rad_jax.settings import optional, real
+
+parse_a = optional(real(0, 1, "[]"))
+parse_prior = real(0, 1, "()")
+
+UNBIASED_A = 0.5
+NONNEGATIVE_A = 0.1
+
+
+class RiskTerms(NamedTuple):
+    """The parts of a risk. The first four are plain means, and are 0 for an empty group."""
+
+    normal: Array
+    """P+"""
+    anomaly: Array
+    """N-"""
+    unlabeled: Array
+    """U+"""
+    anomaly_as_normal: Array
+    """N+"""
+    bracket: Array
+    """U+ - pn N+: the normal class's risk as the pool estimates it, which R1 clips at zero."""
+
+
+def terms_of(means: Any, anomaly_prior: Any) -> RiskTerms:
+    """The terms, from the four means in their order."""
+    normal, anomaly, unlabeled, as_normal = means
+    return RiskTerms(normal, anomaly, unlabeled, as_normal, unlabeled - anomaly_prior * as_normal)
+
+
+def combine(terms: RiskTerms, bracket: Array, a: Any, anomaly_prior: Any) -> Array:
+    """(1 - a) pp P+  +  pn N-  +  a × bracket."""
+    normal_part = (1 - a) * (1 - anomaly_prior) * terms.normal
+    return normal_part + anomaly_prior * terms.anomaly + a * bracket
+
+
+def settle_a(a: Any, usual: float, has_normal: Any, has_unlabeled: Any) -> Any:
+    """`a` if given. Else 1 with no checked normals, 0 with no pool, and `usual` with both."""
+    return jnp.where(has_normal, jnp.where(has_unlabeled, usual, 0.0), 1.0) if a is None else a
+
+
+def measure(scores: Array, groups: Groups, loss: Any, anomaly_prior: Any) -> RiskTerms:
+    """The terms of a vector of scores."""
+
+    def mean(margins: Array, mask: Any) -> Array:
+        # Masking the margins too keeps other rows' NaN and overflow out of the gradient.
+        costs = jnp.where(mask, loss(jnp.where(mask, margins, 0)), 0)
+        return costs.sum() / jnp.maximum(mask.sum(), 1)
+
+    means = (
+        mean(-scores, groups.normal),
+        mean(scores, groups.anomaly),
+        mean(-scores, groups.unlabeled),
+        mean(-scores, groups.anomaly),
+    )
+    return terms_of(means, anomaly_prior)
+
+
+def _risk(
+    scores: Any, groups: Groups, loss: Any, a: Any, prior: Any, return_terms: bool, clip: bool
+) -> Any:
+    scores = jnp.asarray(checks.as_vector("scores", scores))
+    scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
+    groups = groups.checked(len(scores))
+    a, prior = parse_a("a", a), parse_prior("anomaly_prior", prior)
+    usual = NONNEGATIVE_A if clip else UNBIASED_A
+    a = settle_a(a, usual, groups.normal.any(), groups.unlabeled.any())
+    terms = measure(scores, groups, losses.get(loss), prior)
+    risk = combine(terms, jnp.maximum(terms.bracket, 0) if clip else terms.bracket, a, prior)
+    return (risk, terms) if return_terms else risk
+
+
+def unbiased_risk(
+    scores: Any,
+    groups: Groups,
+    loss: str | losses.Elementwise = losses.logistic,
+    a: Any = None,
+    anomaly_prior: Any = 0.2,
+    *,
+    return_terms: bool = False,
+) -> Any:
+    """R2 = (1 - a) pp P+  +  pn N-  +  a (U+ - pn N+), the paper's R̂_s^(2).
+
+    Its expectation is the classification risk if the prior is right. It can be negative. It is
+    safe under jit, vmap and grad in `scores`, `a` and `anomaly_prior`. An empty group adds nothing.
+
+    Args:
+        scores: Shape (n,) or (n, 1). High means anomalous.
+        groups: The group of each row.
+        loss: A loss's name, or any elementwise function of margins.
+        a: How much of the normal class's risk is estimated from the pool, in [0, 1]. By default
+            0.5, or 1 with no checked normals, or 0 with no pool.
+        anomaly_prior: The assumed share of anomalies in the pool, in (0, 1).
+        return_terms: Return `(risk, RiskTerms)`, as `jax.grad(..., has_aux=True)` expects.
+
+    >>> groups = Groups([True, False, False], [False, True, False], [False, False, True])
+    >>> float(unbiased_risk([-1.0, 3.0, -1.0], groups, "hinge", a=0.5, anomaly_prior=0.25))
+    -0.5
+    """
+    return _risk(scores, groups, loss, a, anomaly_prior, return_terms, clip=False)
+
+
+def nonnegative_risk(
+    scores: Any,
+    groups: Groups,
+    loss: str | losses.Elementwise = losses.logistic,
+    a: Any = None,
+    anomaly_prior: Any = 0.2,
+    *,
+    return_terms: bool = False,
+) -> Any:
+    """R1 = (1 - a) pp P+  +  pn N-  +  a max(0, U+ - pn N+), the paper's R̂_s^(1).
+
+    The clip stops a flexible model from driving the risk below zero, for a small upward bias.
+    The arguments are those of `unbiased_risk`, but the usual `a` is 0.1.
+
+    >>> groups = Groups([True, False, False], [False, True, False], [False, False, True])
+    >>> float(nonnegative_risk([-1.0, 3.0, -1.0], groups, "hinge", a=0.5, anomaly_prior=0.25))
+    0.0
+    """
+    return _risk(scores, groups, loss, a, anomaly_prior, return_terms, clip=True)

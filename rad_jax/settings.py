@@ -1,0 +1,98 @@
+"""Settings: the named, checked fields of a recipe's parts and of a task.
+
+A part is a frozen dataclass and a pytree. Each of its settings has a parser, which turns a user's
+value into the stored one or refuses it. Numbers are leaves, so new values need no new trace.
+"""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+
+from rad_jax.checks import is_traced
+
+Parser = Callable[[str, Any], Any]
+T = TypeVar("T")
+
+
+def setting(parse: Parser, *, static: bool = False) -> Any:
+    """Declare a field that users may set and sweep. A static one shapes the compiled program."""
+    return dataclasses.field(metadata={"parse": parse, "static": static})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(setting, dataclasses.field))
+def part(cls: type[T]) -> type[T]:
+    """Make a class a frozen dataclass and a pytree."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+
+
+def _parsers(owner: Any) -> dict[str, Parser]:
+    fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+    return {field.name: field.metadata["parse"] for field in fields if "parse" in field.metadata}
+
+
+def current(owner: Any) -> dict[str, Any]:
+    """The settings of a part or a task, by name."""
+    return {name: getattr(owner, name) for name in _parsers(owner)}
+
+
+def update(owner: Any, changes: dict[str, Any]) -> Any:
+    """A copy of `owner` with those of `changes` that are its own, parsed."""
+    parsed = {
+        name: parse(name, changes[name])
+        for name, parse in _parsers(owner).items()
+        if name in changes
+    }
+    return dataclasses.replace(owner, **parsed) if parsed else owner
+
+
+def refuse_unknown(kind: str, names: Iterable[Any], valid: Iterable[str]) -> None:
+    """Raise an error that lists the valid names, if any of `names` isn't one."""
+    valid = list(valid)
+    for name in names:
+        if name not in valid:
+            raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(valid)}.")
+
+
+def real(low: float, high: float = math.inf, ends: str = "[)") -> Parser:
+    """A parser of numbers from `low` to `high`. `ends` says which ends count, as in "(]"."""
+
+    def parse(name: str, value: Any) -> Any:
+        if is_traced(value):
+            return value
+        array = np.asarray(value)
+        if array.ndim == 0 and array.dtype.kind in "iuf":
+            number = float(array)
+            above = number >= low if ends[0] == "[" else number > low
+            below = number <= high if ends[1] == "]" else number < high
+            if above and below:
+                return number
+        raise ValueError(
+            f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, but is {value!r}."
+        )
+
+    return parse
+
+
+def whole(low: int, high: int = 2**31 - 1) -> Parser:
+    """A parser of integers from `low` to `high`."""
+
+    def parse(name: str, value: Any) -> Any:
+        if is_traced(value):
+            return value
+        number = value.item() if getattr(value, "shape", None) == () else value
+        is_number = isinstance(number, numbers.Real) and not isinstance(number, bool)
+        if is_number and low <= number <= high and number % 1 == 0:
+            return int(number)
+        raise ValueError(f"{name} must be an integer from {low} to {high:,}, but is {value!r}.")
+
+    return parse
+
+
+def optional(parse: Parser) -> Parser:
+    """A parser that also accepts None, which leaves the choice to the library."""
+    return lambda name, value: None if value is None else parse(name, value)

@@ -1,0 +1,35 @@
+"""The square loss's exact solution, which also starts and preconditions every other loss."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_batching import sequential_vmap
+
+from rad_jax.solvers.design import Design
+
+
+def solve_square(design: Design, coefficients: Array, ridge: Array) -> tuple[Array, Array]:
+    """Minimise R2 + θ·(ridge θ) / 2 under the square loss.
+
+    Returns:
+        θ, and a matrix W with WᵀW the inverse of that objective's Hessian.
+    """
+    hessian = jnp.tensordot(coefficients, design.second_moments, 1) + jnp.diag(ridge)
+    target = coefficients @ design.first_moments
+
+    # A little extra on the diagonal lets constant and duplicated columns factorise with no penalty.
+    diagonal = jnp.diagonal(hessian)
+    jitter = jnp.where(diagonal > 0, 100 * jnp.finfo(hessian.dtype).eps * diagonal, 1)
+    # jaxlib spreads a batch of LAPACK calls over XLA's threads and waits for them, which deadlocks
+    # when as many programs run at once as there are threads. So a CPU takes one matrix at a time.
+    whiten = jax.lax.platform_dependent(
+        hessian + jnp.diag(jitter), cpu=sequential_vmap(_inverse_factor), default=_inverse_factor
+    )
+    theta = whiten @ target @ whiten
+    return theta + whiten @ (jitter * theta) @ whiten, whiten  # Takes the jitter's bias out.
+
+
+def _inverse_factor(matrix: Array) -> Array:
+    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return jax.lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)

@@ -1,0 +1,14 @@
+"""What a solver says of a run, beside its parameters."""
+
+from typing import NamedTuple
+
+from jax import Array
+
+
+class Report(NamedTuple):
+    """The same fields for every solver, and `details` for what is one solver's own."""
+
+    objective: Array
+    steps: Array
+    status: Array
+    details: dict[str, Array]

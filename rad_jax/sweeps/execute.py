@@ -1,0 +1,155 @@
+"""Run a sweep's jobs."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rad_jax import metrics
+from rad_jax.data import Split
+from rad_jax.fitting import predict
+from rad_jax.protocols.task import Task
+from rad_jax.recipes import Recipe
+from rad_jax.status import Status
+from rad_jax.sweeps import plan
+from rad_jax.sweeps.grid import Grid, expand, parse_seeds
+from rad_jax.sweeps.result import SweepResult
+
+Outcome = dict[str, np.ndarray]
+"""Each column of the results, for some seeds by some settings."""
+
+
+def sweep(
+    recipe: Recipe,
+    task: Callable[[Array], Split],
+    grid: Grid = None,
+    seeds: int | Iterable[int] = 10,
+    *,
+    progress: bool = True,
+) -> SweepResult:
+    """Fit and test every setting of a grid on every seed's split.
+
+    The run with seed s is `fit(recipe, task(key).train, key)` with `key = jax.random.key(s)`, so
+    all settings meet the same splits. A run that fails marks its own row, and the others finish.
+
+    Args:
+        recipe: What to fit. The grid's values replace its own.
+        task: One of `rad.protocols`, or any function from a key to a `Split`.
+        grid: A dict of lists, for all their combinations, or a list of dicts, one a setting. Its
+            keys are the recipe's settings and the protocol's.
+        seeds: How many seeds, from 0, or the seeds themselves.
+        progress: Show a progress bar, if the sweep takes over a second.
+
+    >>> import rad_jax as rad
+    >>> task = rad.protocols.tabular(np.arange(200.0)[:, None], np.arange(200) >= 160)
+    >>> result = rad.sweep(rad.shallow("square"), task, {"a": [0.1, 0.9]}, seeds=3)
+    >>> result.summary()[["a", "auroc", "runs"]]
+         a  auroc  runs
+    0  0.1    1.0     3
+    1  0.9    1.0     3
+    """
+    from tqdm.auto import tqdm
+
+    if not isinstance(recipe, Recipe) or not callable(task):
+        raise TypeError("Call sweep(recipe, task), as in sweep(shallow(), protocols.tabular(...)).")
+    seeds = parse_seeds(seeds)
+    settings = expand(recipe.checked(), task, grid, len(seeds))
+    columns: Outcome = {}
+    with tqdm(total=len(settings) * len(seeds), unit="run", delay=1, disable=not progress) as bar:
+        for job, outcome in _outcomes(plan.families(settings), seeds):
+            where = np.ix_([i for block in job.blocks for i in block.settings], job.seeds)
+            for name, values in outcome.items():
+                if name not in columns:
+                    columns[name] = np.zeros((len(settings), len(seeds)), values.dtype)
+                columns[name][where] = values.T
+            bar.update(outcome["status"].size)
+    if (columns["status"] == Status.MISSING_GROUP).all():
+        raise ValueError(Status.MISSING_GROUP.remedy)
+    return SweepResult([setting.cells for setting in settings], list(seeds), columns)
+
+
+def _outcomes(
+    families: list[plan.Family], seeds: Sequence[int]
+) -> Iterator[tuple[plan.Job, Outcome]]:
+    """Run the jobs on threads, as one small program can't keep several cores busy."""
+    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+
+    def work(job: plan.Job) -> tuple[plan.Job, Outcome]:
+        with jax.enable_x64(x64), jax.default_device(device):  # These are local to a thread.
+            return job, _run(job, [seeds[position] for position in job.seeds])
+
+    for family in families:
+        sample = _draw(family.task, jax.random.key(seeds[0])).train
+        jobs, workers = plan.jobs(family, sample, len(seeds))
+        del sample
+        pool = ThreadPoolExecutor(workers)
+        try:
+            yield from pool.map(work, jobs)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _draw(task: Any, key: Array) -> Split:
+    split = task(key)
+    if isinstance(task, Task):
+        return split
+    if not isinstance(split, tuple) or len(split) != 3:
+        raise TypeError("A task must return rad.Split(train=rad.Data, x_test, is_anomaly).")
+    split = Split(*split).checked()
+    return split._replace(train=split.train.bucketed())
+
+
+def _run(job: plan.Job, seeds: list[int]) -> Outcome:
+    def prepare(seed: int) -> tuple[Any, ...]:
+        key = jax.random.key(seed)
+        split = _draw(job.task, key)
+        features, prepared = job.recipe.solver.prepare(job.recipe, split.train, key)
+        return prepared, (features, split.x_test), split.is_anomaly
+
+    inputs = [prepare(seed) for seed in seeds]
+    if job.batch.seeds == 1:
+        return _evaluate(job, *inputs[0])
+    if len({tuple(leaf.shape for leaf in jax.tree.leaves(one)) for one in inputs}) > 1:
+        # A user's task may give each seed its own shapes.
+        alone = job._replace(batch=job.batch._replace(seeds=1))
+        outcomes = [_evaluate(alone, *one) for one in inputs]
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *outcomes)
+    outcome = _evaluate(job, *_stack(plan.padded(inputs, job.batch.seeds)))
+    return {name: values[: len(seeds)] for name, values in outcome.items()}
+
+
+@jax.jit
+def _stack(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
+
+
+def _evaluate(job: plan.Job, prepared: Any, test: Any, is_anomaly: Any) -> Outcome:
+    """Fit and test each block of a job."""
+    batch = job.batch
+    truth = is_anomaly[..., None, :] if batch.settings > 1 else is_anomaly
+    parts = []
+    for block in job.blocks:
+        params, report = job.recipe.solver.solve(block.recipes, prepared, batch)
+        found = metrics.summarize(batch.lift(predict)(block.recipes, test, params), truth)
+        found |= {"status": report.status, "objective": report.objective, "steps": report.steps}
+        parts.append(
+            {k: np.asarray(v).reshape(batch)[:, : len(block.settings)] for k, v in found.items()}
+        )
+    outcome = {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]}
+
+    truth = np.asarray(is_anomaly).reshape(batch.seeds, 1, -1)
+    status = outcome["status"]
+    usable = _USABLE[status]
+    status[usable & np.isnan(outcome["auroc"])] = Status.DIVERGED
+    status[usable & (truth.all(-1) | ~truth.any(-1))] = Status.ONE_CLASS_TEST
+    for name in ("auroc", "average_precision"):
+        outcome[name][~usable] = np.nan
+    return outcome
+
+
+_USABLE = np.array([status.usable for status in Status])

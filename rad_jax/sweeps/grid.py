@@ -1,0 +1,91 @@
+"""From a user's grid and seeds to a checked list of settings."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rad_jax import losses, settings
+from rad_jax.protocols.task import Task
+from rad_jax.recipes import Recipe
+
+MAX_SETTINGS = 1_000_000
+MAX_RUNS = 10_000_000
+
+Grid = Mapping[str, Any] | Iterable[Mapping[str, Any]] | None
+
+
+class Setting(NamedTuple):
+    """One point of a grid: what it fits, on what, and its cells in the table of results."""
+
+    recipe: Recipe
+    task: Any
+    cells: dict[str, Any]
+
+
+def parse_seeds(seeds: int | Iterable[int]) -> Sequence[int]:
+    """The seeds 0 to n - 1 for a number n, else the seeds given."""
+    if not isinstance(seeds, Iterable):
+        return range(settings.whole(1, MAX_RUNS)("seeds", seeds))
+    parse = settings.whole(0, 2**32 - 1)
+    listed = [parse("Each seed", seed) for seed in itertools.islice(seeds, MAX_RUNS + 1)]
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError("seeds must be a number, or one or more integers with no repeats.")
+    return listed
+
+
+def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
+    """Every setting of the grid, in order. The last key of a dict varies fastest."""
+    points = _points({} if grid is None else grid, seeds)
+    names = list(dict.fromkeys(name for point in points for name in point))
+    of_task = settings.current(task) if isinstance(task, Task) else {}
+    settings.refuse_unknown("grid key", names, [*recipe.settings, *of_task])
+
+    tasks: dict[Any, Any] = {(): task}  # Settings with equal tasks share their splits.
+    expanded = []
+    for point in points:
+        changed = recipe.replace(**{k: v for k, v in point.items() if k not in of_task})
+        its_task = settings.update(task, point) if of_task else task
+        its_settings = settings.current(its_task) if of_task else {}
+        its_task = tasks.setdefault(tuple(its_settings.items()), its_task)
+        values = changed.settings | its_settings
+        expanded.append(Setting(changed, its_task, {name: _cell(values[name]) for name in names}))
+    return expanded
+
+
+def _points(grid: Any, seeds: int) -> list[Mapping[str, Any]]:
+    if isinstance(grid, Mapping):
+        axes = [_axis(values) for values in grid.values()]
+        _refuse_size(math.prod(map(len, axes)), seeds)
+        return [dict(zip(grid, values, strict=True)) for values in itertools.product(*axes)]
+    points = list(itertools.islice(grid, MAX_SETTINGS + 1))
+    if not all(isinstance(point, Mapping) for point in points):
+        raise TypeError("grid must be a dict of lists, or a list of dicts with one a setting.")
+    _refuse_size(len(points), seeds)
+    return points
+
+
+def _axis(values: Any) -> Any:
+    """The values of one key. A lone value is held fixed."""
+    is_lone = isinstance(values, str) or not isinstance(values, Iterable)
+    if is_lone or getattr(values, "ndim", 1) == 0:
+        return [values]
+    return (
+        values if hasattr(values, "__len__") else list(itertools.islice(values, MAX_SETTINGS + 1))
+    )
+
+
+def _refuse_size(count: int, seeds: int) -> None:
+    if count == 0:
+        raise ValueError("The grid is empty. Give each key at least one value.")
+    if count > MAX_SETTINGS or count * seeds > MAX_RUNS:
+        raise ValueError(
+            f"The sweep has {count:,} settings and {count * seeds:,} runs, but the limits are "
+            f"{MAX_SETTINGS:,} settings and {MAX_RUNS:,} runs. Split it."
+        )
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, losses.Choice):
+        return repr(value)
+    return "default" if value is None else value
