@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from rad_jax import losses
 from rad_jax.settings import optional, part, real, setting
 
-DEFAULT_PER_FEATURE = 0.025
+DEFAULT_PER_FEATURE = 0.04
 
 
 @part
@@ -22,7 +22,7 @@ class L2:
         return self.l2 is None
 
     def strength(self, features: Any, loss: losses.Choice) -> Any:
-        """`l2`, or by default 0.025 × the number of features that vary × the loss's slope at 0.
+        """`l2`, or by default 0.04 × the number of features that vary × the loss's slope at 0.
 
         Copying every column, or multiplying the loss by a constant, then leaves the scores as
         they were.

@@ -54,32 +54,37 @@ def build(data: Data, standardize: bool) -> tuple[Array, Design]:
     # Measuring from a real row makes a constant column exactly zero.
     pivot, share = x[live.argmax()], live / sizes.sum()
     centre = pivot + share @ (x - pivot)
-    x = jnp.where(live[:, None], x - centre, 0)
-    variance = share @ x**2
+    variance = share @ (x - centre) ** 2
     varies = variance > 0
     scale = jnp.where(varies, jax.lax.rsqrt(variance) if standardize else 1.0, 0)
-    x = x * scale
+    x = jnp.where(live[:, None], (centre - x) * scale, 0).T
 
     basis = None
-    if x.shape[1] > len(x):  # An L2-penalised solution lies in the rows' span.
-        basis, triangle = jnp.linalg.qr(x.T)
-        x = triangle.T
+    if len(x) > len(live):  # An L2-penalised solution lies in the rows' span.
+        basis, x = jnp.linalg.qr(x)
 
-    head = len(x) if data.head is None else data.head
-    columns = jnp.concatenate([x.T, jnp.ones((1, len(x)), x.dtype)])
+    head = len(live) if data.head is None else data.head
+    as_normal = jnp.concatenate([x, jnp.full((1, len(live)), -1, x.dtype)])
     normal, anomaly, unlabeled = masks / jnp.maximum(sizes, 1)[:, None].astype(x.dtype)
+    signed = jnp.concatenate([as_normal, -as_normal[:, :head]], 1)
+    shares = jnp.stack(
+        [
+            jnp.pad(normal, (0, head)),
+            jnp.pad(anomaly[:head], (len(live), 0)),
+            jnp.pad(unlabeled, (0, head)),
+            jnp.pad(anomaly, (0, head)),
+        ]
+    )
 
     def moment(weights: Array) -> Array:
-        part = columns[:, : len(weights)]
+        part = signed[:, : len(weights)]
         return (part * weights) @ part.T
 
     of_anomalies = moment(anomaly[:head])
-    second = jnp.stack([moment(normal[:head]), of_anomalies, moment(unlabeled), of_anomalies])
-    as_normal = partial(jnp.pad, pad_width=(0, head))
-    as_anomaly = jnp.pad(anomaly[:head], (len(x), 0))
+    second = jnp.stack([moment(normal[:head]), of_anomalies, moment(shares[2]), of_anomalies])
     return centre, Design(
-        signed=jnp.concatenate([-columns, columns[:, :head]], 1),
-        shares=jnp.stack([as_normal(normal), as_anomaly, as_normal(unlabeled), as_normal(anomaly)]),
+        signed=signed,
+        shares=shares,
         first_moments=second[:, -1] * jnp.array([[-1.0], [1.0], [-1.0], [-1.0]]),
         second_moments=second,
         sizes=sizes,

@@ -78,9 +78,7 @@ def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report
     if may_collapse is not False:
         # Where classes overlap, a constant score can be optimal, and then what is left of the
         # weights is noise. Of the points within tolerance, take one that ranks as the start does.
-        direction = jnp.where(is_weight, start, 0)
-        spread = jnp.sqrt(direction @ d.second_moments.mean(0) @ direction)
-        faint = jnp.where(is_weight, start * jnp.minimum(1, solver.tolerance / spread), theta)
+        faint = _nearly_constant(d, objective, start, solver.tolerance)
         faint_value = problem.value(faint)
         collapsed = may_collapse & (faint_value <= value + solver.tolerance / 2)
         theta, value = jnp.where(collapsed, faint, theta), jnp.where(collapsed, faint_value, value)
@@ -89,3 +87,14 @@ def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report
     status = jnp.where(lacks_group, Status.MISSING_GROUP, status)
     details = {"a": jnp.asarray(objective.a), "l2": jnp.asarray(l2), "collapsed": collapsed}
     return LinearParams(d.weights(theta), theta[-1]), Report(value, steps, status, details)
+
+
+def _nearly_constant(d: design.Design, objective: Any, start: Array, spread: Any) -> Array:
+    """The best constant score, plus the start's weights shrunk to scores of this spread."""
+    levels = jnp.arange(-128, 129, dtype=start.dtype) / 8
+    # A constant score has one margin in each term: its first moment's sign times the level.
+    risks = objective.coefficients() @ objective.loss(jnp.outer(d.first_moments[:, -1], levels))
+    level = levels[jnp.argmin(risks + abs(levels) * spread / 100)]
+    direction = start.at[-1].set(0)
+    size = jnp.sqrt(direction @ d.second_moments.mean(0) @ direction)
+    return (direction * jnp.minimum(1, spread / size)).at[-1].set(level)

@@ -33,7 +33,7 @@ class Problem(NamedTuple):
     def value(self, theta: Array) -> Array:
         """The objective, with no rounding."""
         margins = theta @ self.signed
-        risk = self.loss.switch(lambda loss: jnp.sum(self.costs * loss(margins)))
+        risk = self.loss.switch(lambda loss: _total(self.costs * loss(margins)))
         return risk + self.ridge @ theta**2 / 2
 
     def pull(self, loss: losses.Loss, margins: Array, width: Array) -> Array:
@@ -75,7 +75,9 @@ def minimize(
     def stage(s: _Stage) -> _Stage:
         def gradient_at(theta: Array, margins: Array) -> Array:
             pull = problem.loss.switch(lambda loss: problem.pull(loss, margins, s.width))
-            return whiten @ (jnp.inner(pull, problem.signed) + problem.ridge * theta)
+            # The barrier keeps XLA from swapping the product's sides, which halves its CPU speed.
+            of_risk = jax.lax.optimization_barrier(problem.signed @ pull)
+            return whiten @ (of_risk + problem.ridge * theta)
 
         # A margin's last digit moves a rounded slope by eps / width: no gradient is finer.
         noise = jnp.where(smooth, 0, jnp.finfo(start.dtype).eps / s.width)
@@ -95,7 +97,7 @@ def minimize(
 
             def slope_at(t: Array) -> Array:
                 risk_slope = problem.loss.switch(
-                    lambda loss: jnp.sum(shift * problem.pull(loss, p.margins + t * shift, s.width))
+                    lambda loss: _total(shift * problem.pull(loss, p.margins + t * shift, s.width))
                 )
                 return risk_slope + ridge_slope + t * ridge_curve
 
@@ -115,7 +117,7 @@ def minimize(
         point = jax.lax.while_loop(lambda p: is_steep(p) & may_go_on(p.state), step, point)
 
         gap = problem.loss.switch(
-            lambda loss: jnp.sum(abs(problem.costs) * smoothing.error(loss, point.margins, s.width))
+            lambda loss: _total(abs(problem.costs) * smoothing.error(loss, point.margins, s.width))
         )
         fine = gap <= tolerance / 2
         return _Stage(
@@ -138,6 +140,11 @@ def minimize(
     status = jnp.where(end.finite, status, Status.DIVERGED)
     status = jnp.where(end.state.travelled >= FARTHEST, Status.UNBOUNDED, status)
     return end.state.theta, end.state.steps, status
+
+
+def _total(values: Array) -> Array:
+    """A sum, as a product: before a sum, XLA's CPU backend cuts the arithmetic into many passes."""
+    return values @ jnp.ones_like(values)
 
 
 def _update(inverse_hessian: Array, moved: Array, change: Array) -> Array:
