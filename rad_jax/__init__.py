@@ -42,7 +42,7 @@ _NAMES = {
     "sweeps": ("SweepResult", "sweep"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
-__all__ = [*_MODULES, *_HOMES]  # noqa: PLE0604
+__all__ = [*_MODULES, *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from rad_jax import plots, protocols
 from rad_jax.recipes import shallow
 from rad_jax.sweeps import sweep
 
-GRID = {"loss": ["square", "hinge", "modified_huber"], "a": [0.0, 0.25, 0.5, 0.75, 1.0]}
+GRID = {"loss": ["square", "hinge", "modified_huber"], "l2": [0.001, 0.01, 0.1, 1, 10, 100]}
 
 
 def run(plot: Path, seeds: int) -> None:
@@ -23,8 +23,8 @@ def run(plot: Path, seeds: int) -> None:
     print(f"\n{result}\n\n{len(result):,} fits took {seconds:.1f} s, compilation included.")
 
     figure = Figure(figsize=(6.4, 4), layout="constrained")
-    ax = plots.sensitivity(result, "a", ax=figure.subplots())
+    ax = plots.sensitivity(result, "l2", ax=figure.subplots())
     ax.set_title(f"Finding 8s among digits: mean and standard error of {seeds} splits")
-    ax.set_xlabel("a  (0: checked normals only, 1: unlabeled pool only)")
+    ax.set_xlabel("l2 penalty")
     figure.savefig(plot, dpi=130)
     print(f"Saved {plot}")

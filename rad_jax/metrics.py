@@ -4,6 +4,7 @@ XLA's CPU sort is some thirty times slower than NumPy's. So the one implementati
 NumPy for values in host memory, and on JAX for traced values and those on an accelerator.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from rad_jax import checks
 
 
 class RocCurve(NamedTuple):
-    """n + 1 points from (0, 0) to (1, 1). Tied and padded rows repeat a point.
+    """n + 1 points from (0, 0) to (1, 1). Tied rows repeat a point, and padding the last.
 
     Each point is what results from flagging the rows that score at least its threshold.
     """
@@ -59,70 +60,78 @@ def roc_curve(scores: Any, is_anomaly: Any, mask: Any = None) -> RocCurve:
     """
     scores, is_anomaly, mask = _checked(scores, is_anomaly, mask)
     xp = _namespace(scores, is_anomaly, mask)
-    hits, flagged, ranked, defined = _counts(xp, scores, is_anomaly, mask)
-    alarms = flagged - hits
-    rates = [xp.where(defined, n / xp.maximum(n[-1], 1), xp.nan) for n in (alarms, hits)]
-    thresholds = xp.concatenate([xp.array([xp.inf]), ranked])[_point(xp, flagged)]
-    return RocCurve(*map(jnp.asarray, (*rates, thresholds)))
+    anomalies, normals = _Ranked.classes(xp, scores, is_anomaly, mask)
+    thresholds = xp.sort(scores if mask is None else xp.where(mask, scores, -xp.inf))[::-1]
+    defined = anomalies.is_usable() & normals.is_usable()
+
+    def rate(ranked: _Ranked) -> Any:
+        flagged = xp.pad(ranked.size - ranked.below(thresholds), (1, 0))
+        return xp.where(defined, flagged / xp.maximum(ranked.size, 1), xp.nan)
+
+    points = rate(normals), rate(anomalies), xp.pad(thresholds, (1, 0), constant_values=xp.inf)
+    return RocCurve(*map(jnp.asarray, points))
 
 
 def summarize(scores: Any, is_anomaly: Any, mask: Any = None) -> dict[str, Any]:
-    """AUROC and average precision along the last axis, from one sort. Leading axes broadcast."""
-    if _namespace(scores, is_anomaly, mask) is np:
-        return _summarize(np, np.asarray(scores), np.asarray(is_anomaly), mask)
-    return _summarize_on_device(jnp, scores, is_anomaly, mask)
-
-
-def _summarize(xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> dict[str, Any]:
-    hits, flagged, _, defined = _counts(xp, scores, is_anomaly, mask)
-    hits, flagged = hits.astype(float), flagged.astype(float)
-    anomalies, normals = hits[..., -1], flagged[..., -1] - hits[..., -1]
-    new_hits, alarms = xp.diff(hits), flagged - hits
-    misordered = (new_hits * (alarms[..., 1:] + alarms[..., :-1])).sum(-1) / 2
-    precision = (new_hits * hits[..., 1:] / xp.maximum(flagged[..., 1:], 1)).sum(-1)
-    return {
-        "auroc": xp.where(defined, 1 - misordered / xp.maximum(anomalies * normals, 1), xp.nan),
-        "average_precision": xp.where(defined, precision / xp.maximum(anomalies, 1), xp.nan),
-    }
-
-
-_summarize_on_device = jax.jit(_summarize, static_argnums=0)
-
-
-def _counts(xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, Any, Any, Any]:
-    """Anomalies and rows flagged as the threshold falls, the sorted scores, and a validity flag."""
-    if mask is None:
-        mask = xp.ones(scores.shape[-1], bool)
+    """AUROC and average precision of unchecked arrays, along the last axis of `scores`."""
+    if _namespace(scores, is_anomaly, mask) is jnp:
+        found = _summarize_on_device(scores, is_anomaly, mask)
     else:
-        scores = xp.where(mask, scores, -xp.inf)
-    order = xp.argsort(-scores, axis=-1)
-
-    def in_order(values: Any) -> Any:
-        return xp.take_along_axis(xp.broadcast_to(values, scores.shape), order, -1)
-
-    ranked = in_order(scores)
-    edge = xp.ones((*scores.shape[:-1], 1), bool)
-    ends_tie = xp.concatenate([ranked[..., 1:] != ranked[..., :-1], edge], -1)
-
-    def running(flags: Any) -> Any:
-        total = xp.where(ends_tie, xp.cumsum(in_order(flags), -1, dtype="int32"), 0)
-        return _running_max(xp, xp.concatenate([xp.zeros(edge.shape, "int32"), total], -1))
-
-    hits, flagged = running(is_anomaly & mask), running(mask)
-    defined = (hits[..., -1] > 0) & (hits[..., -1] < flagged[..., -1]) & ~xp.isnan(scores).any(-1)
-    return hits, flagged, ranked, defined
+        scores, is_anomaly = np.broadcast_arrays(scores, is_anomaly)
+        runs = scores.shape[:-1]
+        pairs = [_summarize(np, scores[run], is_anomaly[run], mask) for run in np.ndindex(runs)]
+        found = np.transpose(pairs).reshape(2, *runs)
+    return dict(zip(("auroc", "average_precision"), found, strict=True))
 
 
-def _point(xp: Any, flagged: Any) -> Any:
-    """For each point of a curve, the position at which it was first reached."""
-    moved = xp.diff(flagged, prepend=0) > 0
-    return _running_max(xp, xp.where(moved, xp.arange(len(flagged)), 0))
+class _Ranked(NamedTuple):
+    """One class's scores in ascending order. In JAX, infinities fill the other rows' places."""
+
+    scores: Any
+    size: Any
+
+    @classmethod
+    def classes(cls, xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> list["_Ranked"]:
+        """The anomalies and the normal rows."""
+        members = [is_anomaly, ~is_anomaly]
+        if mask is not None:
+            members = [member & mask for member in members]
+        if xp is np:
+            return [cls(np.sort(own := scores[member]), len(own)) for member in members]
+        return [cls(jnp.sort(jnp.where(m, scores, jnp.inf)), m.sum()) for m in members]
+
+    def below(self, thresholds: Any, side: str = "left") -> Any:
+        """How many score under each threshold; with side="right", at or under it."""
+        counts = self.scores.searchsorted(thresholds, side=side)
+        return counts if isinstance(self.size, int) else jnp.minimum(counts, self.size)
+
+    def is_usable(self) -> Any:
+        """Whether the class has a row and no NaN, which sorts last."""
+        return len(self.scores) > 0 and (self.size > 0) & (self.scores[-1] == self.scores[-1])
 
 
-def _running_max(xp: Any, values: Any) -> Any:
-    if xp is np:
-        return np.maximum.accumulate(values, -1)
-    return jax.lax.cummax(values, values.ndim - 1)
+def _summarize(xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, Any]:
+    anomalies, normals = _Ranked.classes(xp, scores, is_anomaly, mask)
+    at = anomalies.scores
+    beaten, beaten_or_tied = normals.below(at), normals.below(at, "right")
+    hits = anomalies.size - anomalies.below(at)
+    defined = anomalies.is_usable() & normals.is_usable()
+    is_real = xp.arange(len(at)) < anomalies.size
+
+    def mean_ratio(top: Any, bottom: Any) -> Any:
+        total = (is_real * top / xp.maximum(bottom, 1)).sum()
+        return xp.where(defined, total / xp.maximum(anomalies.size, 1), xp.nan)
+
+    return (
+        mean_ratio(beaten + beaten_or_tied, 2 * normals.size),
+        mean_ratio(hits, hits + normals.size - beaten),
+    )
+
+
+@jax.jit
+def _summarize_on_device(scores: Array, is_anomaly: Array, mask: Array | None) -> Any:
+    one = partial(_summarize, jnp, mask=mask)
+    return jnp.vectorize(one, signature="(n),(n)->(),()")(scores, is_anomaly)
 
 
 def _namespace(*arrays: Any) -> Any:

@@ -27,6 +27,8 @@ def sensitivity(
     table = result.summary()
     if table[x].dtype.kind in "iuf":
         table = table.sort_values(x, kind="stable")
+        if 0 < 100 * table[x].min() <= table[x].max():
+            ax.set_xscale("log")
     else:
         table[x] = table[x].astype(str)
     others = [key for key in keys if key != x and table[key].nunique() > 1]

@@ -97,7 +97,7 @@ def _outcomes(
 
 
 def _blas_threads(limit: int | None) -> AbstractContextManager[Any]:
-    """Idle BLAS threads spin after each factorisation, and would take a third of the cores' time."""
+    """Idle BLAS threads spin after each factorisation, and would take a third of the time."""
     import scipy.linalg  # noqa: F401 (jaxlib 0.10 loads its LAPACK late, past the limit's reach)
     from threadpoolctl import threadpool_limits
 
