@@ -5,7 +5,7 @@ NumPy for values in host memory, and on JAX for traced values and those on an ac
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,7 +40,7 @@ def auroc(scores: Any, is_anomaly: Any, mask: Any = None) -> Array:
     >>> float(auroc([0.1, 0.4, 0.4, 0.9], [False, False, True, True]))
     0.875
     """
-    return jnp.asarray(summarize(*_checked(scores, is_anomaly, mask))["auroc"])
+    return jnp.asarray(_both(scores, is_anomaly, mask)[0])
 
 
 def average_precision(scores: Any, is_anomaly: Any, mask: Any = None) -> Array:
@@ -49,7 +49,7 @@ def average_precision(scores: Any, is_anomaly: Any, mask: Any = None) -> Array:
     >>> float(average_precision([0.9, 0.8, 0.7, 0.1], [True, False, False, True]))
     0.75
     """
-    return jnp.asarray(summarize(*_checked(scores, is_anomaly, mask))["average_precision"])
+    return jnp.asarray(_both(scores, is_anomaly, mask)[1])
 
 
 def roc_curve(scores: Any, is_anomaly: Any, mask: Any = None) -> RocCurve:
@@ -72,15 +72,15 @@ def roc_curve(scores: Any, is_anomaly: Any, mask: Any = None) -> RocCurve:
     return RocCurve(*map(jnp.asarray, points))
 
 
-def summarize(scores: Any, is_anomaly: Any, mask: Any = None) -> dict[str, Any]:
-    """AUROC and average precision of unchecked arrays, along the last axis of `scores`."""
-    if _namespace(scores, is_anomaly, mask) is jnp:
-        found = _summarize_on_device(scores, is_anomaly, mask)
+def summarize(scores: Any, is_anomaly: Any) -> dict[str, Any]:
+    """Both metrics of many runs, unchecked: the truth is (splits, n), and the scores are those of
+    each split's runs in turn. The results are (splits, runs)."""
+    shape = len(is_anomaly), -1, is_anomaly.shape[1]
+    if _namespace(scores, is_anomaly) is jnp:
+        found = _summarize_splits(scores.reshape(shape), is_anomaly)
     else:
-        scores, is_anomaly = np.broadcast_arrays(scores, is_anomaly)
-        runs = scores.shape[:-1]
-        pairs = [_summarize(np, scores[run], is_anomaly[run], mask) for run in np.ndindex(runs)]
-        found = np.transpose(pairs).reshape(2, *runs)
+        splits = zip(np.asarray(scores).reshape(shape), np.asarray(is_anomaly), strict=True)
+        found = np.stack([_summarize(np, *split, None) for split in splits], 1)
     return dict(zip(("auroc", "average_precision"), found, strict=True))
 
 
@@ -97,17 +97,20 @@ class _Ranked(NamedTuple):
         if mask is not None:
             members = [member & mask for member in members]
         if xp is np:
-            return [cls(np.sort(own := scores[member]), len(own)) for member in members]
+            return [cls(np.sort(own := scores.compress(m, -1)), own.shape[-1]) for m in members]
         return [cls(jnp.sort(jnp.where(m, scores, jnp.inf)), m.sum()) for m in members]
 
-    def below(self, thresholds: Any, side: str = "left") -> Any:
+    def below(self, thresholds: Any, side: Literal["left", "right"] = "left") -> Any:
         """How many score under each threshold; with side="right", at or under it."""
-        counts = self.scores.searchsorted(thresholds, side=side)
-        return counts if isinstance(self.size, int) else jnp.minimum(counts, self.size)
+        if not isinstance(self.scores, np.ndarray):
+            return jnp.minimum(self.scores.searchsorted(thresholds, side), self.size)
+        pairs = zip(*np.atleast_2d(self.scores, thresholds), strict=True)
+        return np.array([row.searchsorted(at, side) for row, at in pairs]).reshape(thresholds.shape)
 
     def is_usable(self) -> Any:
         """Whether the class has a row and no NaN, which sorts last."""
-        return len(self.scores) > 0 and (self.size > 0) & (self.scores[-1] == self.scores[-1])
+        last = self.scores[..., -1:]
+        return (self.size > 0) & (last == last).all(-1)
 
 
 def _summarize(xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, Any]:
@@ -116,10 +119,10 @@ def _summarize(xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, A
     beaten, beaten_or_tied = normals.below(at), normals.below(at, "right")
     hits = anomalies.size - anomalies.below(at)
     defined = anomalies.is_usable() & normals.is_usable()
-    is_real = xp.arange(len(at)) < anomalies.size
+    is_real = xp.arange(at.shape[-1]) < anomalies.size
 
     def mean_ratio(top: Any, bottom: Any) -> Any:
-        total = (is_real * top / xp.maximum(bottom, 1)).sum()
+        total = (is_real * top / xp.maximum(bottom, 1)).sum(-1)
         return xp.where(defined, total / xp.maximum(anomalies.size, 1), xp.nan)
 
     return (
@@ -128,10 +131,13 @@ def _summarize(xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, A
     )
 
 
-@jax.jit
-def _summarize_on_device(scores: Array, is_anomaly: Array, mask: Array | None) -> Any:
-    one = partial(_summarize, jnp, mask=mask)
-    return jnp.vectorize(one, signature="(n),(n)->(),()")(scores, is_anomaly)
+_summarize_on_device = jax.jit(partial(_summarize, jnp))
+_summarize_splits = jax.jit(jax.vmap(jax.vmap(partial(_summarize, jnp, mask=None), (0, None))))
+
+
+def _both(scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, Any]:
+    args = _checked(scores, is_anomaly, mask)
+    return _summarize(np, *args) if _namespace(*args) is np else _summarize_on_device(*args)
 
 
 def _namespace(*arrays: Any) -> Any:

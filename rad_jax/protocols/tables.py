@@ -97,10 +97,10 @@ def _condition(rows: Any) -> np.ndarray:
 @jax.default_matmul_precision("highest")
 def _standardize(x: Array, train: Array, test: Array) -> tuple[Array, Array]:
     take = partial(jnp.take, x, axis=0, mode="clip")
-    pivot, share = x[train[0]], jnp.full(len(train), 1 / len(train), x.dtype)
-    x_train = take(train) - pivot
+    # The columns are centred on their medians, so the variance loses little to cancellation.
+    x_train, share = take(train), jnp.full(len(train), 1 / len(train), x.dtype)
     mean = share @ x_train
-    variance = share @ (x_train - mean) ** 2
+    variance = share @ x_train**2 - mean**2
     # A column that is constant in training carries no information, and becomes zero.
-    scale = jnp.where(variance > 0, jax.lax.rsqrt(variance), 0)
-    return (x_train - mean) * scale, (take(test) - pivot - mean) * scale
+    scale = jnp.where(variance > 1e-4 * mean**2, jax.lax.rsqrt(variance), 0)
+    return (x_train - mean) * scale, (take(test) - mean) * scale

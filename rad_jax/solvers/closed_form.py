@@ -14,8 +14,8 @@ def solve_square(design: Design, coefficients: Array, ridge: Array) -> tuple[Arr
     Returns:
         θ, and a matrix W with WᵀW the inverse of that objective's Hessian.
     """
-    hessian = jnp.tensordot(coefficients, design.second_moments, 1) + jnp.diag(ridge)
-    target = coefficients @ design.first_moments
+    hessian = jnp.tensordot(coefficients, design.moments, 1) + jnp.diag(ridge)
+    target = coefficients @ design.means
 
     # A little extra on the diagonal lets constant and duplicated columns factorise with no penalty.
     diagonal = jnp.diagonal(hessian)

@@ -2,11 +2,14 @@
 
 R2 is a weighted sum of the loss at signed scores: every row counts once as a normal row, and each
 checked anomaly a second time as an anomaly. So with one signed column a cost, the margins of many
-settings are one matrix product, and their gradients another.
+settings are one matrix product, and their gradients another. The columns come in blocks that fit
+a CPU's cache, so that time stays linear in the rows.
 """
 
+import math
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,81 +17,119 @@ from jax import Array
 
 from rad_jax.data import Data
 
+BLOCK_ROWS = 8192
+SAMPLE_ROWS = 256
+NORMAL, ANOMALY, UNLABELED, ANOMALY_AS_NORMAL = range(4)
+"""The four terms: the means of `RiskTerms`, in their order."""
 
-class Design(NamedTuple):
-    """D is the number of coordinates, the last for the intercept, and m the number of costs.
 
-    The four terms are the means of `RiskTerms`, in their order.
-    """
+class Block(NamedTuple):
+    """Some of the costs. D is the number of coordinates, of which the last is the intercept's."""
 
     signed: Array
-    """(D, m): margins = θ @ signed."""
-    shares: Array
-    """(4, m): each cost's weight in each term."""
-    first_moments: Array
-    """(4, D): each term's mean signed column."""
-    second_moments: Array
-    """(4, D, D): each term's mean outer product."""
+    """(D, costs): margins = θ @ signed."""
+    term: Array
+    """(costs,): the term that each belongs to, or -1."""
+
+    def spread(self, by_term: Array) -> Array:
+        """One value a cost, from one a term."""
+        spread = jnp.zeros(self.term.shape, by_term.dtype)
+        for term, value in enumerate(by_term):
+            spread = jnp.where(self.term == term, value, spread)
+        return spread
+
+
+class Design(NamedTuple):
+    """The costs, and the moments that give the square loss's solution."""
+
+    blocks: Block
+    """Stacked along a first axis."""
+    moments: Array
+    """(4, D, D): each term's mean outer product of signed columns."""
     sizes: Array
     """(3,): the groups' sizes."""
+    penalized: Array
+    """(D,): each coordinate's weight in the penalty."""
     varying: Array
     """The number of features that aren't constant."""
-    scale: Array
-    """(features,): what each centred feature was multiplied by."""
     basis: Array | None
-    """(features, D - 1): with more features than rows, an orthonormal basis of the rows' span."""
+    """(features, D - 1): with more features than rows, the map from coordinates to weights."""
+
+    @property
+    def means(self) -> Array:
+        """(4, D): each term's mean signed column."""
+        return self.moments[:, -1] * jnp.where(jnp.arange(4) == ANOMALY, 1, -1)[:, None]
+
+    def per_cost(self, coefficients: Array) -> Array:
+        """(4,): the weight of one cost of each term, given the terms' own."""
+        return coefficients / jnp.maximum(self.sizes[jnp.array([0, 1, 2, 1])], 1)
+
+    def total(self, function: Callable[[Block], Any]) -> Any:
+        """The sum of `function` over the blocks."""
+        if len(self.blocks.term) == 1:
+            return function(Block(*(part[0] for part in self.blocks)))
+        return jax.tree.map(lambda parts: parts.sum(0), jax.lax.map(function, self.blocks))
 
     def weights(self, theta: Array) -> Array:
         """The weights of the features as given, from the solver's coordinates."""
-        return self.scale * (theta[:-1] if self.basis is None else self.basis @ theta[:-1])
+        return theta[:-1] if self.basis is None else self.basis @ theta[:-1]
 
 
 @partial(jax.jit, static_argnames="standardize")
 @jax.default_matmul_precision("highest")
 def build(data: Data, standardize: bool) -> tuple[Array, Design]:
-    """The features' centre, and the design."""
+    """A central point of the features, and the design about it."""
     masks = jnp.stack(data.groups)
     live, sizes = masks.any(0), masks.sum(1)
     x = data.x.reshape(len(live), -1)
 
-    # Measuring from a real row makes a constant column exactly zero.
-    pivot, share = x[live.argmax()], live / sizes.sum()
-    centre = pivot + share @ (x - pivot)
-    variance = share @ (x - centre) ** 2
-    varies = variance > 0
-    scale = jnp.where(varies, jax.lax.rsqrt(variance) if standardize else 1.0, 0)
-    x = jnp.where(live[:, None], (centre - x) * scale, 0).T
+    # Any central point will do. Measuring from a real row makes a constant column exactly zero.
+    stride = max(1, len(x) // SAMPLE_ROWS)
+    pivot, sampled = x[live.argmax()], live[::stride]
+    centre = pivot + sampled / jnp.maximum(sampled.sum(), 1) @ (x[::stride] - pivot)
 
-    basis = None
-    if len(x) > len(live):  # An L2-penalised solution lies in the rows' span.
-        basis, x = jnp.linalg.qr(x)
+    head = len(x) if data.head is None else data.head
+    if x.shape[1] <= len(x):
+        blocks, moments = _blocks(x, centre, masks, head)
+        pooled = jnp.tensordot(sizes / sizes.sum(), moments[:3], 1)
+        variance = jnp.maximum(jnp.diagonal(pooled) - pooled[-1] ** 2, 0)[:-1]
+        penalized, basis = variance if standardize else jnp.ones_like(variance), None
+    else:  # An L2-penalised solution lies in the rows' span.
+        variance = jnp.var(x - centre, 0, where=live[:, None])
+        scale = jnp.where(variance > 0, jax.lax.rsqrt(variance) if standardize else 1.0, 0)
+        basis, reduced = jnp.linalg.qr(jnp.where(live, ((x - centre) * scale).T, 0))
+        blocks, moments = _blocks(reduced.T, jnp.zeros(len(x), x.dtype), masks, head)
+        penalized, basis = jnp.ones(len(x), x.dtype), scale[:, None] * basis
+    varying = (variance > 0).sum()
+    return centre, Design(blocks, moments, sizes, jnp.pad(penalized, (0, 1)), varying, basis)
 
-    head = len(live) if data.head is None else data.head
-    as_normal = jnp.concatenate([x, jnp.full((1, len(live)), -1, x.dtype)])
-    normal, anomaly, unlabeled = masks / jnp.maximum(sizes, 1)[:, None].astype(x.dtype)
-    signed = jnp.concatenate([as_normal, -as_normal[:, :head]], 1)
-    shares = jnp.stack(
-        [
-            jnp.pad(normal, (0, head)),
-            jnp.pad(anomaly[:head], (len(live), 0)),
-            jnp.pad(unlabeled, (0, head)),
-            jnp.pad(anomaly, (0, head)),
-        ]
-    )
 
-    def moment(weights: Array) -> Array:
-        part = signed[:, : len(weights)]
-        return (part * weights) @ part.T
+def _blocks(x: Array, centre: Array, masks: Array, head: int) -> tuple[Block, Array]:
+    """The blocks and the moments, in one pass over the rows."""
+    normal, anomaly, unlabeled = masks
+    shares = 1 / jnp.maximum(masks.sum(1), 1).astype(x.dtype)
 
-    of_anomalies = moment(anomaly[:head])
-    second = jnp.stack([moment(normal[:head]), of_anomalies, moment(shares[2]), of_anomalies])
-    return centre, Design(
-        signed=signed,
-        shares=shares,
-        first_moments=second[:, -1] * jnp.array([[-1.0], [1.0], [-1.0], [-1.0]]),
-        second_moments=second,
-        sizes=sizes,
-        varying=varies.sum(),
-        scale=scale,
-        basis=basis,
-    )
+    def columns(rows: Array, sign: Any) -> Array:
+        return jnp.concatenate([(rows - centre).T, jnp.ones((1, len(rows)), x.dtype)]) * sign
+
+    def moment(signed: Array, weights: Array) -> Array:
+        return (signed * weights) @ signed.T
+
+    def block(of_pool: Array, costs: tuple[Array, Array]) -> tuple[Array, Block]:
+        rows, term = costs
+        sign = jnp.where(term == ANOMALY, 1, jnp.where(term < 0, 0, -1))
+        signed = columns(jnp.take(x, rows, axis=0, mode="clip"), sign)
+        return of_pool + moment(signed, (term == UNLABELED) * shares[2]), Block(signed, term)
+
+    first = jnp.select([normal, unlabeled, anomaly], [NORMAL, UNLABELED, ANOMALY_AS_NORMAL], -1)
+    term = jnp.concatenate([first, jnp.where(anomaly[:head], ANOMALY, -1)]).astype(jnp.int8)
+    # An accelerator wants all the rows at once.
+    count = math.ceil(len(term) / BLOCK_ROWS) if jax.default_backend() == "cpu" else 1
+    size = 16 * math.ceil(len(term) / count / 16)
+    term = jnp.pad(term, (0, count * size - len(term)), constant_values=-1).reshape(count, size)
+    rows = (jnp.arange(term.size) % len(x)).reshape(count, size)
+    of_pool, blocks = jax.lax.scan(block, jnp.zeros((x.shape[1] + 1,) * 2, x.dtype), (rows, term))
+
+    labeled = columns(x[:head], 1)
+    of_normals, of_anomalies = (moment(labeled, masks[g, :head] * shares[g]) for g in (0, 1))
+    return blocks, jnp.stack([of_normals, of_anomalies, of_pool, of_anomalies])

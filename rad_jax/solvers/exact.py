@@ -12,6 +12,7 @@ from rad_jax.data import Data
 from rad_jax.models.linear import LinearParams
 from rad_jax.settings import part, real, setting, whole
 from rad_jax.solvers import closed_form, design, quasi_newton
+from rad_jax.solvers.linear_problem import Problem
 from rad_jax.solvers.report import Report
 from rad_jax.status import Status
 
@@ -61,25 +62,28 @@ def _rank(data: Data) -> int:
 def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report]:
     objective, solver = recipe.objective.settled(d.sizes), recipe.solver
     l2 = recipe.penalty.strength(d.varying, objective.loss)
-    is_weight = jnp.arange(len(d.signed)) < len(d.signed) - 1
-    ridge = jnp.where(is_weight, 2.0 * l2, 0).astype(d.signed.dtype)
-    coefficients = objective.coefficients()
-    problem = quasi_newton.Problem(d.signed, coefficients @ d.shares, ridge, objective.loss)
+    ridge, coefficients = 2 * l2 * d.penalized, objective.coefficients()
+    problem = Problem(d, coefficients, ridge, objective.loss)
 
     start, whiten = closed_form.solve_square(d, coefficients, ridge)
     lacks_group = objective.lacks_group(d.sizes)
     theta, steps, status = quasi_newton.minimize(
-        problem, start, whiten, solver.tolerance, jnp.where(lacks_group, 0, solver.max_steps)
+        problem.evaluate,
+        start,
+        whiten,
+        smooth=objective.loss.trait(lambda loss: loss.smooth),
+        tolerance=solver.tolerance,
+        max_steps=jnp.where(lacks_group, 0, solver.max_steps),
     )
-    value = problem.value(theta)
 
-    collapsed = jnp.bool_(False)
     may_collapse = objective.loss.trait(lambda loss: not (loss.smooth and loss.convex))
-    if may_collapse is not False:
+    if may_collapse is False:
+        value, collapsed = problem.value(theta), jnp.bool_(False)
+    else:
         # Where classes overlap, a constant score can be optimal, and then what is left of the
         # weights is noise. Of the points within tolerance, take one that ranks as the start does.
-        faint = _nearly_constant(d, objective, start, solver.tolerance)
-        faint_value = problem.value(faint)
+        faint = problem.nearly_constant(start, solver.tolerance)
+        value, faint_value = jax.vmap(problem.value)(jnp.stack([theta, faint]))
         collapsed = may_collapse & (faint_value <= value + solver.tolerance / 2)
         theta, value = jnp.where(collapsed, faint, theta), jnp.where(collapsed, faint_value, value)
 
@@ -87,14 +91,3 @@ def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report
     status = jnp.where(lacks_group, Status.MISSING_GROUP, status)
     details = {"a": jnp.asarray(objective.a), "l2": jnp.asarray(l2), "collapsed": collapsed}
     return LinearParams(d.weights(theta), theta[-1]), Report(value, steps, status, details)
-
-
-def _nearly_constant(d: design.Design, objective: Any, start: Array, spread: Any) -> Array:
-    """The best constant score, plus the start's weights shrunk to scores of this spread."""
-    levels = jnp.arange(-128, 129, dtype=start.dtype) / 8
-    # A constant score has one margin in each term: its first moment's sign times the level.
-    risks = objective.coefficients() @ objective.loss(jnp.outer(d.first_moments[:, -1], levels))
-    level = levels[jnp.argmin(risks + abs(levels) * spread / 100)]
-    direction = start.at[-1].set(0)
-    size = jnp.sqrt(direction @ d.second_moments.mean(0) @ direction)
-    return (direction * jnp.minimum(1, spread / size)).at[-1].set(level)

@@ -31,7 +31,5 @@ def error(loss: Loss, margins: Array, width: Array) -> Array:
 
     Summed over rows it is the rounding's part of the duality gap. It is zero away from kinks.
     """
-    if loss.smooth:
-        return jnp.zeros_like(margins)
     jump = _with_slope(loss, margins + width)[1] - _with_slope(loss, margins - width)[1]
     return abs(jump) * width / 8

@@ -141,22 +141,26 @@ def _stack(trees: list[Any]) -> Any:
 def _evaluate(job: plan.Job, prepared: Any, test: Any, is_anomaly: Any) -> Outcome:
     """Fit and test each block of a job."""
     batch = job.batch
-    truth = is_anomaly[..., None, :] if batch.settings > 1 else is_anomaly
+    truth = is_anomaly.reshape(batch.seeds, -1)
     parts = []
     for block in job.blocks:
         params, report = job.recipe.solver.solve(block.recipes, prepared, batch)
-        found = metrics.summarize(batch.lift(predict)(block.recipes, test, params), truth)
+        scores = batch.lift(predict)(block.recipes, test, params)
+        found = metrics.summarize(scores, truth)
         found |= {"status": report.status, "objective": report.objective, "steps": report.steps}
-        parts.append(
-            {k: np.asarray(v).reshape(batch)[:, : len(block.settings)] for k, v in found.items()}
-        )
-    outcome = {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]}
+        parts.append(found)
 
-    truth = np.asarray(is_anomaly).reshape(batch.seeds, 1, -1)
-    status = outcome["status"]
+    is_run = np.concatenate([np.arange(batch.settings) < len(b.settings) for b in job.blocks])
+    outcome = {
+        name: np.concatenate([np.asarray(part[name]).reshape(batch) for part in parts], 1)[
+            :, is_run
+        ]
+        for name in parts[0]
+    }
+    truth, status = np.asarray(truth), outcome["status"]
     usable = _USABLE[status]
     status[usable & np.isnan(outcome["auroc"])] = Status.DIVERGED
-    status[usable & (truth.all(-1) | ~truth.any(-1))] = Status.ONE_CLASS_TEST
+    status[usable & (truth.all(-1) | ~truth.any(-1))[:, None]] = Status.ONE_CLASS_TEST
     for name in ("auroc", "average_precision"):
         outcome[name][~usable] = np.nan
     return outcome
