@@ -68,7 +68,7 @@ class Data:
         given = {
             name: table
             for name, table in zip(Groups._fields, (normal, anomaly, unlabeled), strict=True)
-            if table is not None and np.shape(table)[:1] != (0,)
+            if table is not None and not _is_empty(table)
         }
         if "anomaly" not in given:
             raise ValueError(NO_ANOMALY)
@@ -111,6 +111,10 @@ class Data:
 
 
 NO_ANOMALY = "At least one checked anomaly is needed, but the anomaly group is empty."
+
+
+def _is_empty(table: Any) -> bool:
+    return table.shape[:1] == (0,) if hasattr(table, "shape") else len(table) == 0
 
 
 def _bucket(rows: int) -> int:

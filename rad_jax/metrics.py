@@ -56,7 +56,7 @@ def roc_curve(scores: Any, is_anomaly: Any, mask: Any = None) -> RocCurve:
     """The ROC curve, in arrays whose shape doesn't depend on the values. See `auroc`.
 
     >>> roc_curve([0.1, 0.4, 0.4, 0.9], [False, False, True, True]).true_positive_rate.tolist()
-    [0.0, 0.5, 0.5, 1.0, 1.0]
+    [0.0, 0.5, 1.0, 1.0, 1.0]
     """
     scores, is_anomaly, mask = _checked(scores, is_anomaly, mask)
     xp = _namespace(scores, is_anomaly, mask)

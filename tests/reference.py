@@ -1,0 +1,56 @@
+"""The method written again in NumPy and float64, and data to try it on."""
+
+import numpy as np
+from scipy.special import expit
+
+import rad_jax as rad
+
+LOSSES = {
+    "hinge": lambda z: np.maximum(0, 1 - z),
+    "double_hinge": lambda z: np.maximum(0, np.maximum((1 - z) / 2, -z)),
+    "square": lambda z: (1 - z) ** 2 / 2,
+    "modified_huber": lambda z: np.where(z >= -1, np.maximum(0, 1 - z) ** 2, -4 * z),
+    "logistic": lambda z: np.logaddexp(0, -z),
+    "sigmoid": lambda z: expit(-z),
+    "ramp": lambda z: np.clip((1 - z) / 2, 0, 1),
+}
+
+
+def risk(normal, anomaly, unlabeled, loss, a, prior, clip=False):
+    """R2, or R1, of three vectors of scores."""
+    f = LOSSES.get(loss, loss)
+    bracket = f(-unlabeled).mean() - prior * f(-anomaly).mean()
+    labeled = (1 - a) * (1 - prior) * f(-normal).mean() + prior * f(anomaly).mean()
+    return labeled + a * (max(bracket, 0) if clip else bracket)
+
+
+def objective(theta, groups, loss, a, prior, l2):
+    w, b = theta[:-1], theta[-1]
+    return risk(*(x @ w + b for x in groups), loss, a, prior) + l2 * w @ w
+
+
+def theta_of(fitted):
+    return np.append(np.asarray(fitted.weights, float), float(fitted.intercept))
+
+
+def three_groups(seed=0, features=5, sizes=(30, 8, 160), shift=1.5):
+    """P, N and U with correlated features. A tenth of U is anomalous."""
+    rng = np.random.default_rng(seed)
+    mixing = np.eye(features) + rng.normal(size=(features, features)) / (2 * features**0.5)
+    normal, anomaly, pool = (rng.normal(size=(n, features)) for n in sizes)
+    anomaly[:, :2] += shift
+    pool[: len(pool) // 10, :2] += shift
+    return normal @ mixing, anomaly @ mixing, pool @ mixing
+
+
+def as_data(groups):
+    normal, anomaly, unlabeled = groups
+    return rad.Data.from_groups(normal=normal, anomaly=anomaly, unlabeled=unlabeled)
+
+
+def table(seed=0, rows=600, features=5, share=0.15, shift=1.5):
+    rng = np.random.default_rng(seed)
+    is_anomaly = np.arange(rows) < share * rows
+    x = rng.normal(size=(rows, features))
+    x[is_anomaly, :2] += shift
+    return x, is_anomaly

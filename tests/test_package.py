@@ -1,0 +1,23 @@
+import subprocess
+import sys
+
+
+def output_of(code):
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_loading_every_name_needs_no_optional_library_and_changes_no_setting():
+    code = """
+import sys, jax
+before = dict(jax.config.values)
+from rad_jax import *
+assert all(jax.config.values[name] == value for name, value in before.items())
+print({"pandas", "sklearn", "matplotlib", "tqdm", "typer", "pooch"} & set(sys.modules))
+"""
+    assert output_of(code) == "set()\n"
+
+
+def test_the_command_line_starts_without_jax():
+    assert output_of("import sys, rad_jax.cli; print('jax' in sys.modules)") == "False\n"
