@@ -7,7 +7,7 @@ value into the stored one or refuses it. Numbers are leaves, so new values need 
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -40,7 +40,7 @@ def current(owner: Any) -> dict[str, Any]:
     return {name: getattr(owner, name) for name in _parsers(owner)}
 
 
-def update(owner: Any, changes: dict[str, Any]) -> Any:
+def update(owner: Any, changes: Mapping[str, Any]) -> Any:
     """A copy of `owner` with those of `changes` that are its own, parsed."""
     parsed = {
         name: parse(name, changes[name])

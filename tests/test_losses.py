@@ -11,7 +11,7 @@ each_loss = pytest.mark.parametrize("name", LOSSES)
 
 
 def test_the_seven_names():
-    assert rad.losses.NAMES == tuple(LOSSES)
+    assert tuple(LOSSES) == rad.losses.NAMES
 
 
 @each_loss

@@ -7,6 +7,7 @@ the program small and a batch's runs from waiting on each other.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -91,12 +92,20 @@ def minimize(
             Status.STEP_LIMIT,
         )
         width = jnp.where(narrow, s.width / NARROWING, s.width)
-        taken = _State(theta, gradient, None, direction, search, width, travelled, None, status)
-        kept = s._replace(
-            search=line_search.refine(s.search, slope), inverse_hessian=None, steps=None
+        both = s._replace(inverse_hessian=inverse_hessian, steps=s.steps + 1)
+        taken = _State(
+            theta,
+            gradient,
+            inverse_hessian,
+            direction,
+            search,
+            width,
+            travelled,
+            both.steps,
+            status,
         )
-        chosen = jax.tree.map(lambda new, old: jnp.where(accept, new, old), taken, kept)
-        return chosen._replace(inverse_hessian=inverse_hessian, steps=s.steps + 1)
+        refused = both._replace(search=line_search.refine(s.search, slope))
+        return jax.tree.map(partial(jnp.where, accept), taken, refused)
 
     zero, zeros = jnp.zeros((), start.dtype), jnp.zeros_like(start)
     initial = _State(

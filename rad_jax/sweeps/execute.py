@@ -160,7 +160,7 @@ def _evaluate(job: plan.Job, prepared: Any, test: Any, is_anomaly: Any) -> Outco
     truth, status = np.asarray(truth), outcome["status"]
     usable = _USABLE[status]
     status[usable & np.isnan(outcome["auroc"])] = Status.DIVERGED
-    status[usable & (truth.all(-1) | ~truth.any(-1))[:, None]] = Status.ONE_CLASS_TEST
+    status[usable & (truth == truth[:, :1]).all(-1, keepdims=True)] = Status.ONE_CLASS_TEST
     for name in ("auroc", "average_precision"):
         outcome[name][~usable] = np.nan
     return outcome
