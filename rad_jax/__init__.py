@@ -8,9 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rad_jax import augment as augment
     from rad_jax import datasets as datasets
     from rad_jax import losses as losses
     from rad_jax import metrics as metrics
+    from rad_jax import networks as networks
     from rad_jax import plots as plots
     from rad_jax import protocols as protocols
     from rad_jax.batching import stack as stack
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from rad_jax.fitting import fit as fit
     from rad_jax.fitting import score as score
     from rad_jax.recipes import Recipe as Recipe
+    from rad_jax.recipes import deep as deep
+    from rad_jax.recipes import paper_recipe as paper_recipe
     from rad_jax.recipes import shallow as shallow
     from rad_jax.risks import RiskTerms as RiskTerms
     from rad_jax.risks import nonnegative_risk as nonnegative_risk
@@ -31,12 +35,12 @@ if TYPE_CHECKING:
     from rad_jax.sweeps import SweepResult as SweepResult
     from rad_jax.sweeps import sweep as sweep
 
-_MODULES = ("datasets", "losses", "metrics", "plots", "protocols")
+_MODULES = ("augment", "datasets", "losses", "metrics", "networks", "plots", "protocols")
 _NAMES = {
     "batching": ("stack",),
     "data": ("Data", "Groups", "Split"),
     "fitting": ("Fitted", "fit", "score"),
-    "recipes": ("Recipe", "shallow"),
+    "recipes": ("Recipe", "deep", "paper_recipe", "shallow"),
     "risks": ("RiskTerms", "nonnegative_risk", "unbiased_risk"),
     "status": ("ConvergenceWarning", "FitError", "Status"),
     "sweeps": ("SweepResult", "sweep"),

@@ -68,8 +68,8 @@ class Batch(NamedTuple):
     seeds: int = 1
     settings: int = 1
 
-    def lift(self, function: Callable[[Any, Any, Any], T]) -> Callable[[Any, Any, Any], T]:
-        """Compile `function(recipe, shared, state)` of one run for the whole batch.
+    def lift(self, function: Callable[..., T]) -> Callable[..., T]:
+        """Compile `function(recipe, shared, state, *common)` of one run for the whole batch.
 
         The recipe varies by setting, `shared` by seed, and the state and the result by both.
         """
@@ -79,8 +79,10 @@ class Batch(NamedTuple):
 @functools.cache
 def _lift(function: Callable[..., T], by_seed: bool, by_setting: bool) -> Callable[..., T]:
     @functools.wraps(function)
-    def lifted(recipe: Any, shared: Any, state: Any) -> T:
-        batched = function
+    def lifted(recipe: Any, shared: Any, state: Any, *common: Any) -> T:
+        def batched(*varying: Any) -> T:
+            return function(*varying, *common)
+
         if by_setting:
             axes = jax.tree.map(lambda x: None if _is_shared(x) else 0, recipe, is_leaf=_is_shared)
             batched = jax.vmap(batched, (axes, None, 0))

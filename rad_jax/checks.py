@@ -63,6 +63,14 @@ def column_names(table: Any) -> Columns:
     return tuple(table.columns) if hasattr(table, "columns") else None
 
 
+def positions(name: str, names: tuple[Hashable, ...], wanted: tuple[Hashable, ...]) -> list[int]:
+    """Where each wanted column is among `names`."""
+    place = {column: index for index, column in enumerate(names)}
+    if missing := [column for column in wanted if column not in place]:
+        raise ValueError(f"{name} lacks the columns {missing}. Add them, or fit without them.")
+    return [place[column] for column in wanted]
+
+
 def as_rows(name: str, table: Any, columns: Columns = None) -> Any:
     """An array of finite numbers with one row an example, in its own precision.
 
@@ -70,8 +78,7 @@ def as_rows(name: str, table: Any, columns: Columns = None) -> Any:
     """
     names = column_names(table)
     if names is not None and columns is not None and names != columns:
-        if missing := [column for column in columns if column not in names]:
-            raise ValueError(f"{name} lacks the columns {missing}. Add them, or fit without them.")
+        positions(name, names, columns)
         table, names = table[list(columns)], columns
     rows = table if isinstance(table, jax.Array) else _to_numpy(name, table, names)
     if rows.ndim < 2 or 0 in rows.shape[1:]:

@@ -109,6 +109,19 @@ class Data:
         head = max(total // 8, 1 << (len(labeled) - 1).bit_length())
         return Data(x, groups, min(head, total))
 
+    def hold_out(self, key: Any, fraction: float = 0.2) -> tuple["Data", "Data"]:
+        """Split off a random share of each group. A group's only row goes to both parts."""
+        if checks.is_traced((self, key)):
+            raise ValueError("Rows can't be held out under jit or vmap. Pass validation= to fit.")
+        rng = np.random.default_rng([*np.asarray(jax.random.key_data(key)), 1])
+        kept, held = np.stack(self.groups), np.zeros((3, len(self.x)), bool)
+        for group, rows in enumerate(map(np.flatnonzero, kept)):
+            chosen = rng.permutation(rows)[
+                : max(1, min(round(fraction * len(rows)), len(rows) - 1))
+            ]
+            held[group, chosen], kept[group, chosen] = True, len(rows) == 1
+        return replace(self, groups=Groups(*kept)), Data(self.x, Groups(*held)).bucketed()
+
 
 NO_ANOMALY = "At least one checked anomaly is needed, but the anomaly group is empty."
 

@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -16,6 +17,8 @@ from rad_jax.recipes import Recipe
 from rad_jax.settings import part
 from rad_jax.solvers.report import Report
 from rad_jax.status import ConvergenceWarning, FitError, Status
+
+PIECE_BYTES = 1 << 22
 
 
 @part
@@ -60,6 +63,11 @@ class Fitted:
         return self.report.details
 
     @property
+    def history(self) -> dict[str, Array]:
+        """A deep fit's risk, its terms, and whether the bracket was negative, at every step."""
+        return self.report.history
+
+    @property
     def weights(self) -> Array:
         """w of a linear model, for the features as given."""
         return self._linear().weights
@@ -78,16 +86,26 @@ class Fitted:
         return f"Fitted(status={self.status!s}, objective={self.objective!s}, steps={self.steps})"
 
 
-def fit(recipe: Recipe, data: Data, key: Array | None = None) -> Fitted:
+def fit(
+    recipe: Recipe,
+    data: Data,
+    key: Array | None = None,
+    *,
+    validation: Data | None = None,
+    progress: bool = True,
+) -> Fitted:
     """Fit a recipe to data, using the features as given.
 
     It is a pure function, and works under jit and vmap. There it can't raise or warn about values,
     so read `status`.
 
     Args:
-        recipe: From `shallow`.
+        recipe: From `shallow` or `deep`.
         data: From `Data.from_groups`, or a split's `train`.
         key: The source of all randomness. Shallow fits use none.
+        validation: Partly labeled rows for a deep recipe's early stopping, with an anomaly among
+            them. Without them, a recipe with `patience` holds out a fifth of each group.
+        progress: Show a progress bar, if a deep fit takes over three seconds.
 
     Raises:
         FitError: If the objective is unbounded or the solver diverges.
@@ -103,14 +121,30 @@ def fit(recipe: Recipe, data: Data, key: Array | None = None) -> Fitted:
     recipe, data = recipe.checked(), data.checked()
     _refuse_missing_groups(recipe, data)
     key = jax.random.key(0) if key is None else key
-    features, prepared = recipe.solver.prepare(recipe, data.bucketed(), key)
-    params, report = recipe.solver.solve(recipe, prepared, Batch())
+    if validation is not None:
+        validation = _like(data, validation)
+    features, prepared = recipe.solver.prepare(recipe, data.bucketed(), key, validation)
+    params, report = recipe.solver.solve(recipe, prepared, Batch(), progress)
     fitted = Fitted(recipe, features, params, report, data.x.shape[1:], data.columns)
     if isinstance(status := fitted.status, Status) and not status.ok:
         if not status.usable:
             raise FitError(status.remedy)
         warnings.warn(status.remedy, ConvergenceWarning, stacklevel=2)
     return fitted
+
+
+def _like(data: Data, validation: Data) -> Data:
+    """Validation rows with the training rows' columns."""
+    validation = validation.checked()
+    x, names = validation.x, validation.columns
+    if names and data.columns:
+        x = x[:, checks.positions("validation", names, data.columns)]
+    x = scoring_rows("validation", x, data.x.shape[1:], None)
+    if not checks.is_traced(validation.groups):
+        normal, anomaly, unlabeled = (mask.any() for mask in validation.groups)
+        if not (anomaly and (normal or unlabeled)):
+            raise ValueError("validation needs a checked anomaly, and normal or unlabeled rows.")
+    return Data(x, validation.groups).bucketed()
 
 
 def _refuse_missing_groups(recipe: Recipe, data: Data) -> None:
@@ -137,7 +171,23 @@ def score(fitted: Fitted, x: Any) -> Array:
     if fitted.report.status.ndim:
         raise ValueError("This is a stack of fits. Use jax.vmap(rad.score, (0, None))(fitted, x).")
     rows = scoring_rows("x", x, fitted.row_shape, fitted.columns)
-    return Batch().lift(predict)(fitted.recipe, (fitted.features, rows), fitted.params)
+
+    def of(rows: Any) -> Array:
+        return Batch().lift(predict)(fitted.recipe, (fitted.features, rows), fitted.params)
+
+    if len(rows) == 0:
+        return jnp.zeros(0, rows.dtype)
+    if checks.is_traced((fitted, rows)):
+        return of(rows)
+    # Pieces of a few standard sizes bound the device's memory and the number of programs.
+    rows, limit = np.asarray(rows), max(1, PIECE_BYTES // rows[0].nbytes)
+    size = 1 << min(limit.bit_length() - 1, (len(rows) - 1).bit_length())
+    scores = np.empty(len(rows), rows.dtype)
+    for start in range(0, len(rows), size):
+        piece = rows[start : start + size]
+        padded = piece if len(piece) == size else np.resize(piece, (size, *rows.shape[1:]))
+        scores[start : start + size] = np.asarray(of(padded))[: len(piece)]
+    return jax.device_put(scores)
 
 
 def predict(recipe: Recipe, shared: tuple[Any, Array], params: Any) -> Array:

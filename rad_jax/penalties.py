@@ -1,7 +1,8 @@
-"""Penalties on a linear model's weights."""
+"""Penalties on a model's parameters."""
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from rad_jax import losses
@@ -32,3 +33,14 @@ class L2:
         step = 1 / 64
         left, right = loss(jnp.array([-step, step]))
         return DEFAULT_PER_FEATURE * jnp.maximum(features, 1) * abs(left - right) / (2 * step)
+
+
+@part
+class WeightDecay:
+    """weight_decay ‖θ‖² / 2 over all of a network's parameters, as PyTorch's optimizers have it."""
+
+    weight_decay: Any = setting(real(0))
+
+    def value(self, params: Any) -> Any:
+        """The penalty."""
+        return self.weight_decay / 2 * sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(params))

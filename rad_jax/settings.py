@@ -47,15 +47,20 @@ def update(owner: Any, changes: Mapping[str, Any]) -> Any:
         for name, parse in _parsers(owner).items()
         if name in changes
     }
-    return dataclasses.replace(owner, **parsed) if parsed else owner
+    if not parsed:
+        return owner
+    updated = dataclasses.replace(owner, **parsed)
+    if hasattr(updated, "check"):  # For what no one setting's parser can see.
+        updated.check()
+    return updated
 
 
-def refuse_unknown(kind: str, names: Iterable[Any], valid: Iterable[str]) -> None:
+def refuse_unknown(kind: str, names: Iterable[Any], valid: Iterable[Any]) -> None:
     """Raise an error that lists the valid names, if any of `names` isn't one."""
     valid = list(valid)
     for name in names:
         if name not in valid:
-            raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(valid)}.")
+            raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(map(str, valid))}.")
 
 
 def real(low: float, high: float = math.inf, ends: str = "[)") -> Parser:
@@ -96,3 +101,10 @@ def whole(low: int, high: int = 2**31 - 1) -> Parser:
 def optional(parse: Parser) -> Parser:
     """A parser that also accepts None, which leaves the choice to the library."""
     return lambda name, value: None if value is None else parse(name, value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """The parser of a switch."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, but is {value!r}.")
+    return bool(value)

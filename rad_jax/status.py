@@ -20,6 +20,8 @@ class Status(IntEnum):
     DIVERGED = 3
     MISSING_GROUP = 4
     ONE_CLASS_TEST = 5
+    FINISHED = 6
+    STOPPED_EARLY = 7
 
     def __str__(self) -> str:
         return self.name.lower()
@@ -50,8 +52,8 @@ _REMEDIES = {
         "Raise l2, or lower a."
     ),
     Status.DIVERGED: (
-        "The objective or the weights stopped being finite. Standardise the features, "
-        "raise the penalty, and check that the loss is finite at every margin."
+        "The objective or the weights stopped being finite. Standardise the features, lower the "
+        "learning rate or raise the penalty, and check that the loss is finite at every margin."
     ),
     Status.MISSING_GROUP: (
         "A group that the risk needs is empty. It needs a checked anomaly, checked normals "

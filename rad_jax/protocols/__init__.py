@@ -1,5 +1,6 @@
 """Experiment protocols. Each makes a task: a function from a key to a `Split`."""
 
+from rad_jax.protocols.pictures import images
 from rad_jax.protocols.tables import tabular
 
-__all__ = ["tabular"]
+__all__ = ["images", "tabular"]

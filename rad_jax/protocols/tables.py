@@ -24,7 +24,7 @@ class Tabular(Task):
     labeled_fraction: float = setting(real(0, 1, "(]"))
     test_fraction: float = setting(real(0, 1, "()"))
 
-    def draw(self, rng: np.random.Generator) -> Split:
+    def draw(self, rng: np.random.Generator, seed: int) -> Split:
         rows = len(self.is_anomaly)
         training = min(max(rows - round(self.test_fraction * rows), 2), rows - 1)
         count = max(round(self.labeled_fraction * training), 1)

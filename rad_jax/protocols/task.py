@@ -18,8 +18,9 @@ class Task:
         """
         if not isinstance(key, jax.Array):
             raise TypeError(f"A task takes a key, such as jax.random.key(0), but got {key!r}.")
-        return self.draw(np.random.default_rng(np.asarray(jax.random.key_data(key))))
+        words = np.asarray(jax.random.key_data(key))
+        return self.draw(np.random.default_rng(words), int(words[-1]))
 
-    def draw(self, rng: np.random.Generator) -> Split:
-        """The split for this state of a generator."""
+    def draw(self, rng: np.random.Generator, seed: int) -> Split:
+        """The split for a generator, which was made from `jax.random.key(seed)`."""
         raise NotImplementedError

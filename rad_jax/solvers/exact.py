@@ -27,8 +27,12 @@ class Exact:
     tolerance: Any = setting(real(0, ends="()"))
     max_steps: Any = setting(whole(1))
 
-    def prepare(self, recipe: Any, data: Data, key: Array) -> tuple[Array, design.Design]:
+    def prepare(
+        self, recipe: Any, data: Data, key: Array, validation: Data | None = None
+    ) -> tuple[Array, design.Design]:
         """What the model needs of the training rows, and what `solve` needs."""
+        if validation is not None:
+            raise ValueError("validation is for deep fits. A shallow one is solved exactly.")
         if _rank(data) > MAX_RANK:
             raise ValueError(
                 f"The data has shape {data.x.shape}, and a shallow fit takes at most {MAX_RANK:,} "
@@ -36,7 +40,9 @@ class Exact:
             )
         return design.build(data, recipe.penalty.standardizes)
 
-    def solve(self, recipe: Any, prepared: design.Design, batch: Batch) -> tuple[Any, Report]:
+    def solve(
+        self, recipe: Any, prepared: design.Design, batch: Batch, progress: bool = False
+    ) -> tuple[Any, Report]:
         """Fit a batch of runs."""
         return batch.lift(_solve)(recipe, prepared, None)
 
@@ -90,4 +96,4 @@ def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report
     status = jnp.where(jnp.isfinite(value), status, Status.DIVERGED)
     status = jnp.where(lacks_group, Status.MISSING_GROUP, status)
     details = {"a": jnp.asarray(objective.a), "l2": jnp.asarray(l2), "collapsed": collapsed}
-    return LinearParams(d.weights(theta), theta[-1]), Report(value, steps, status, details)
+    return LinearParams(d.weights(theta), theta[-1]), Report(value, steps, status, details, {})

@@ -6,9 +6,10 @@ from jax import Array
 
 
 class Report(NamedTuple):
-    """The same fields for every solver, and `details` for what is one solver's own."""
+    """The same fields for every solver, with `details` and `history` for what is its own."""
 
     objective: Array
     steps: Array
     status: Array
     details: dict[str, Array]
+    history: dict[str, Array]

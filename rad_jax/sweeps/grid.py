@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rad_jax import losses, settings
+from rad_jax import settings
 from rad_jax.protocols.task import Task
 from rad_jax.recipes import Recipe
 
@@ -43,13 +43,16 @@ def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
 
     tasks: dict[Any, Any] = {(): task}  # Settings with equal tasks share their splits.
     expanded = []
+    unnamed: dict[str, str] = {}
     for point in points:
         changed = recipe.replace(**{k: v for k, v in point.items() if k not in of_task})
         its_task = settings.update(task, point) if of_task else task
         its_settings = settings.current(its_task) if of_task else {}
         its_task = tasks.setdefault(tuple(its_settings.items()), its_task)
         values = changed.settings | its_settings
-        expanded.append(Setting(changed, its_task, {name: _cell(values[name]) for name in names}))
+        expanded.append(
+            Setting(changed, its_task, {name: _cell(name, values[name], unnamed) for name in names})
+        )
     return expanded
 
 
@@ -85,7 +88,12 @@ def _refuse_size(count: int, seeds: int) -> None:
         )
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, losses.Choice):
-        return repr(value)
-    return "default" if value is None else value
+def _cell(name: str, value: Any, unnamed: dict[str, str]) -> Any:
+    """A setting's value as a number or text. Objects with no name are numbered as they are met."""
+    if value is None:
+        return "none" if name == "augment" else "default"
+    if isinstance(value, str | int | float):
+        return value
+    text = getattr(value, "__name__", "<lambda>")
+    text = repr(value) if text == "<lambda>" else text
+    return unnamed.setdefault(text, f"{name} {len(unnamed) + 1}") if " at 0x" in text else text

@@ -1,0 +1,159 @@
+"""One interface over Flax's linen and NNX modules, so that users' own work unchanged.
+
+An adapter has `init(key, x)`, which gives `Variables`, and `apply(variables, x, key)`, which gives
+the output and the new state. It trains if it has a key, and evaluates if that is None.
+"""
+
+import contextlib
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+from jax import Array
+
+from rad_jax.settings import part
+
+_TRAINING_FLAGS = {
+    **dict.fromkeys(("train", "training", "is_training"), True),
+    **dict.fromkeys(("deterministic", "use_running_average"), False),
+}
+"""The usual names of a module's mode, and the value of each in training."""
+
+
+class Variables(NamedTuple):
+    """A network's trained parameters, and its other state, such as batch statistics."""
+
+    params: Any
+    state: Any
+
+
+def _flags(names: Any, train: bool) -> dict[str, bool]:
+    return {name: value == train for name, value in _TRAINING_FLAGS.items() if name in names}
+
+
+def _call_flags(module: Any, train: bool) -> dict[str, bool]:
+    return _flags(inspect.signature(type(module).__call__).parameters, train)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class Linen:
+    """A linen module. Equal modules share compiled programs."""
+
+    module: nn.Module
+
+    def init(self, key: Array, x: Array) -> Variables:
+        """New variables."""
+        rngs = {"params": key, "dropout": key}
+        return self.wrap(self._in_mode(True).init(rngs, x, **_call_flags(self.module, True)))
+
+    @staticmethod
+    def wrap(variables: Any) -> Variables:
+        """`Variables` from linen's dict of collections."""
+        state = {k: v for k, v in variables.items() if k not in ("params", "intermediates")}
+        return Variables(variables["params"], state)
+
+    def apply(self, variables: Variables, x: Array, key: Array | None) -> tuple[Any, Any]:
+        """The output and the new state."""
+        train = key is not None
+        # Streams with other names fall back on "params".
+        rngs = None if key is None else {"params": key, "dropout": key}
+        with contextlib.nullcontext() if train else nn.intercept_methods(_evaluating):
+            return self._in_mode(train).apply(
+                {"params": variables.params, **variables.state},
+                x,
+                rngs=rngs,
+                mutable=list(variables.state),
+                **_call_flags(self.module, train),
+            )
+
+    def _in_mode(self, train: bool) -> nn.Module:
+        fields: Any = _flags(self.module.__dataclass_fields__, train)
+        return self.module.clone(**fields)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Linen):
+            return False
+        try:
+            return self.module is other.module or bool(self.module == other.module)
+        except (TypeError, ValueError):  # A field holds an array.
+            return False
+
+    def __hash__(self) -> int:
+        return hash(type(self.module))
+
+    def __repr__(self) -> str:
+        fields = self.module.__dataclass_fields__
+        changed = [
+            f"{name}={getattr(value, '__name__', value)}"
+            for name, spec in fields.items()
+            if name not in ("parent", "name")
+            and (value := getattr(self.module, name)) is not spec.default
+        ]
+        return " ".join(f"{type(self.module).__name__}({', '.join(changed)})".split())
+
+
+def _evaluating(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+    """Turn off batch statistics and dropout even where a module fixes them on."""
+    layer = context.module
+    if context.method_name == "__call__" and isinstance(layer, nn.BatchNorm | nn.Dropout):
+        flag = "deterministic" if isinstance(layer, nn.Dropout) else "use_running_average"
+        if getattr(layer, flag) is None:
+            return call(*args[:1], **kwargs | {flag: True})
+        object.__setattr__(layer, flag, True)
+    return call(*args, **kwargs)
+
+
+@part
+class Nnx:
+    """An NNX module, with the weights that it had when the recipe was made."""
+
+    variables: Variables
+    graphs: tuple[Any, Any] = field(metadata={"static": True})
+    """For evaluation and for training."""
+    name: str = field(metadata={"static": True})
+
+    shared_in_batch: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, module: Any) -> "Nnx":
+        """Adapt a module, and leave it as it was."""
+        from flax import nnx
+
+        copy = nnx.clone(module)
+        copy.eval()
+        evaluating = nnx.graphdef(copy)
+        copy.train()
+        training, params, state = nnx.split(copy, nnx.Param, ...)
+        variables = jax.tree.map(lambda leaf: leaf, Variables(params, state))
+        return cls(variables, (evaluating, training), type(module).__name__)
+
+    def init(self, key: Array, x: Array) -> Variables:
+        """The module's own variables."""
+        return self.variables
+
+    def apply(self, variables: Variables, x: Array, key: Array | None) -> tuple[Any, Any]:
+        """The output and the new state."""
+        from flax import nnx
+
+        train = key is not None
+        module = nnx.merge(self.graphs[train], *variables, copy=True)
+        if key is not None:
+            for index, stream in enumerate(
+                jax.tree.leaves(nnx.state(module, nnx.RngKey), is_leaf=_is_variable)
+            ):
+                stream[...] = jax.random.split(jax.random.fold_in(key, index), stream.shape)
+        output = module(x, **_call_flags(module, train))
+        return output, nnx.split(module, nnx.Param, ...)[2]
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _is_variable(node: Any) -> bool:
+    from flax import nnx
+
+    return isinstance(node, nnx.Variable)

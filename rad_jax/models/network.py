@@ -1,0 +1,128 @@
+"""A neural network as a recipe's model."""
+
+import math
+import sys
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rad_jax import checks, networks
+from rad_jax.data import Data
+from rad_jax.models.adapters import Linen, Nnx, Variables
+from rad_jax.settings import optional, part, setting
+
+SCORING_VALUES = 1 << 17
+"""How many input values go through a network at once when scoring."""
+
+
+def _parse_module(name: str, module: Any) -> Linen | Nnx:
+    if isinstance(module, Linen | Nnx):
+        return module
+    if isinstance(module, str):
+        return Linen(networks.get(module))
+    if isinstance(module, nn.Module):
+        return Linen(module)
+    # NNX is never imported here, as that fails with some pairs of Flax and JAX versions.
+    if (nnx := sys.modules.get("flax.nnx")) and isinstance(module, nnx.Module):
+        return Nnx.of(module)
+    raise TypeError(
+        f"{name} must be an instance of a Flax module, such as rad.networks.MLP(), or one of "
+        f"{', '.join(networks.PAPER)}, but is {module!r}."
+    )
+
+
+@part
+class Start:
+    """Trained variables to continue from, and the input scaling that they expect."""
+
+    variables: Variables
+    scaling: Any
+
+    shared_in_batch: ClassVar[bool] = True
+
+    @classmethod
+    def parse(cls, name: str, start: Any) -> "Start":
+        """From a deep fit, or from a linen module's dict of variables."""
+        if isinstance(start, cls):
+            return start
+        if isinstance(getattr(start, "params", None), Variables):
+            return cls(start.params, start.features)
+        if isinstance(start, Mapping) and "params" in start:
+            return cls(Linen.wrap(start), None)
+        raise TypeError(f"{name} must be a deep fit, or linen variables with a 'params' entry.")
+
+    def __repr__(self) -> str:
+        return f"<weights at {id(self):#x}>"
+
+
+@part
+class Network:
+    """A Flax module, or None for one that suits the rows, and optionally its starting weights."""
+
+    model: Linen | Nnx | None = setting(optional(_parse_module))
+    start: Start | None = setting(optional(Start.parse))
+
+    def adapter(self, row_shape: tuple[int, ...]) -> Linen | Nnx:
+        """The network for rows of this shape."""
+        return Linen(networks.default(row_shape)) if self.model is None else self.model
+
+    def scaling(self, data: Data) -> Any:
+        """What is subtracted from the inputs and what they are then multiplied by, or None."""
+        if self.start is not None:
+            return self.start.scaling
+        module = getattr(self.adapter(data.x.shape[1:]), "module", None)
+        is_ours = type(module).__module__ == networks.__name__
+        return _standardizer(data) if is_ours and getattr(module, "standardize", False) else None
+
+    def init(self, key: Array, x: Array) -> Variables:
+        """The variables that training starts from."""
+        fresh = self.adapter(x.shape[1:]).init(key, x)
+        if self.start is None:
+            return fresh
+        given, needed = jax.tree.leaves(self.start.variables), jax.tree.leaves(fresh)
+        if list(map(jnp.shape, given)) != list(map(jnp.shape, needed)):
+            raise ValueError(
+                "The variables in `start` don't fit this model and these rows. Pass the model "
+                "that they came from, and all of their collections."
+            )
+        return jax.tree.unflatten(jax.tree.structure(fresh), given)
+
+    def forward(self, scaling: Any, variables: Variables, x: Array, key: Array | None) -> Any:
+        """One pass: the scores and the new state. It trains with a key, and evaluates without."""
+        if scaling is not None:
+            x = (x - scaling[0]) * scaling[1]
+        output, state = self.adapter(x.shape[1:]).apply(variables, x, key)
+        if getattr(output, "shape", None) not in ((len(x),), (len(x), 1)):
+            raise ValueError(
+                f"The model must give one score a row, but for {len(x)} rows it gave "
+                f"{jax.tree.map(jnp.shape, output)}. End it with a dense layer of one output."
+            )
+        return checks.as_vector("The model's output", output).astype(x.dtype), state
+
+    def apply(self, scaling: Any, variables: Variables, x: Array) -> Array:
+        """The scores of the rows of `x`, a few at a time, so that memory doesn't grow with them."""
+        count = math.ceil(x.size / SCORING_VALUES)
+        size = math.ceil(len(x) / count)
+        rows = jnp.arange(count * size).reshape(count, size)
+
+        def some(rows: Array) -> Array:
+            return self.forward(scaling, variables, jnp.take(x, rows, 0, mode="clip"), None)[0]
+
+        # An accelerator's usual low precision would let a score vary with the size of its batch.
+        with jax.default_matmul_precision("highest"):
+            return jax.lax.map(some, rows).ravel()[: len(x)]
+
+
+@jax.jit
+def _standardizer(data: Data) -> tuple[Array, Array]:
+    """Each value's mean, and one over its spread: its own in a table, and all pixels' in images."""
+    live = jnp.stack(data.groups).any(0)
+    where, pivot = live.reshape(-1, *[1] * (data.x.ndim - 1)), data.x[live.argmax()]
+    mean, variance = (f(data.x - pivot, 0, where=where) for f in (jnp.mean, jnp.var))
+    if networks.is_image(pivot.shape):
+        variance = variance.mean()
+    return pivot + mean, jnp.where(variance > 0, jax.lax.rsqrt(variance), 0)

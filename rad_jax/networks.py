@@ -1,0 +1,127 @@
+"""Configurable networks, and the paper's four by name. All are Flax linen modules.
+
+Each maps rows to one score a row, and takes `train` to switch batch norm and dropout.
+"""
+
+from collections.abc import Callable, Sequence
+
+import flax.linen as nn
+from jax import Array
+
+from rad_jax.layers import Norm, PooledConv
+from rad_jax.settings import refuse_unknown
+
+
+class MLP(nn.Module):
+    """Dense layers on flattened rows.
+
+    Attributes:
+        widths: The hidden layers' sizes.
+        batch_norm: Put batch norm after each hidden layer, in place of its bias.
+        dropout: The share of each hidden layer's outputs that is dropped in training.
+        activation: The hidden layers' nonlinearity.
+        standardize: Have `fit` centre and scale the inputs by the training rows.
+    """
+
+    widths: Sequence[int] = (64, 64)
+    batch_norm: bool = False
+    dropout: float = 0.0
+    activation: Callable[[Array], Array] = nn.relu
+    standardize: bool = True
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool = False) -> Array:
+        x = x.reshape(len(x), -1)
+        for width in self.widths:
+            x = nn.Dense(width, use_bias=not self.batch_norm)(x)
+            if self.batch_norm:
+                x = Norm(affine=True)(x, train)
+            x = nn.Dropout(self.dropout, deterministic=not train)(self.activation(x))
+        return nn.Dense(1)(x)[:, 0]
+
+
+class LeNet(nn.Module):
+    """5×5 convolutions with 2×2 max pooling, then dense layers. It has no biases.
+
+    Every hidden layer has batch norm, with no scale or shift, and a leaky ReLU. The defaults are
+    the paper's network for MNIST.
+
+    Attributes:
+        channels: The convolutions' sizes.
+        widths: The hidden dense layers' sizes.
+        dropout: The share of each dense layer's inputs that is dropped in training.
+    """
+
+    channels: Sequence[int] = (8, 4)
+    widths: Sequence[int] = (32,)
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool = False) -> Array:
+        x = _as_images(x, smallest=2 ** len(self.channels))
+        for channels in self.channels:
+            x = nn.leaky_relu(PooledConv(channels)(x, train))
+        x = x.reshape(len(x), -1)
+        drop = nn.Dropout(self.dropout, deterministic=not train)
+        for width in self.widths:
+            x = nn.leaky_relu(Norm()(nn.Dense(width, use_bias=False)(drop(x)), train))
+        return nn.Dense(1, use_bias=False)(drop(x))[:, 0]
+
+
+class AllConvolutional(nn.Module):
+    """The paper's network for CIFAR-10.
+
+    Attributes:
+        convolutions: Each one's channels, kernel size and stride. Batch norm and ReLU follow each.
+        widths: The hidden dense layers' sizes.
+    """
+
+    convolutions: Sequence[tuple[int, int, int]] = (
+        *((96, 3, 1), (96, 3, 1), (96, 3, 2)),
+        *((192, 3, 1), (192, 3, 1), (192, 3, 2)),
+        *((192, 3, 1), (192, 1, 1), (10, 1, 1)),
+    )
+    widths: Sequence[int] = (1000, 1000)
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool = False) -> Array:
+        x = _as_images(x, smallest=1)
+        for channels, size, stride in self.convolutions:
+            x = nn.Conv(channels, (size, size), stride, padding=size // 2, use_bias=False)(x)
+            x = nn.relu(Norm(affine=True)(x, train))
+        return MLP(self.widths)(x, train)
+
+
+def _as_images(x: Array, smallest: int) -> Array:
+    if x.ndim not in (3, 4) or min(x.shape[1:3]) < smallest:
+        raise ValueError(
+            "This network takes images of shape (height, width) or (height, width, channels), at "
+            f"least {smallest} pixels a side, but a row has shape {x.shape[1:]}. Reshape the "
+            "rows, or use rad.networks.MLP."
+        )
+    return x.reshape(*x.shape[:3], -1)
+
+
+PAPER: dict[str, nn.Module] = {
+    "mnist_lenet": LeNet(),
+    "fashion_mnist_lenet": LeNet(channels=(16, 32), widths=(128, 64)),
+    "mlp": MLP(widths=(300,) * 4, batch_norm=True, standardize=False),
+    "cifar10_all_convolutional": AllConvolutional(),
+}
+"""The paper's networks. Their names can be given as `model`."""
+
+
+def get(name: str) -> nn.Module:
+    """One of the paper's networks."""
+    refuse_unknown("network", [name], PAPER)
+    return PAPER[name]
+
+
+def is_image(row_shape: tuple[int, ...]) -> bool:
+    """Whether defaults treat rows of this shape as images: 8×8 or more, with up to 4 channels."""
+    return len(row_shape) in (2, 3) and min(row_shape[:2]) >= 8 and row_shape[2:] <= (4,)
+
+
+def default(row_shape: tuple[int, ...]) -> nn.Module:
+    """The network that `rad.deep()` uses for rows of this shape."""
+    return LeNet() if is_image(row_shape) else MLP()

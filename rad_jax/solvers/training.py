@@ -1,0 +1,231 @@
+"""The one gradient loop: pure functions of a single run, in the form that `Batch.lift` takes."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from rad_jax import metrics, risks
+from rad_jax.data import Data, Groups
+from rad_jax.models.adapters import Variables
+from rad_jax.sampling import RowIndex
+from rad_jax.solvers import convolutions
+from rad_jax.solvers.report import Report
+from rad_jax.status import Status
+
+ROUND = 64
+"""How many steps' batches are drawn at once."""
+CALIBRATION_BATCHES = 8
+HISTORY = ("risk", *risks.RiskTerms._fields, "clipped")
+
+
+class Prepared(NamedTuple):
+    """What all the settings on one split share."""
+
+    x: Array
+    index: RowIndex
+    scaling: Any
+    validation: Data | None
+    rates: Array
+    """The schedule's multiplier at each step. Its length is the number of steps."""
+    key: Array
+
+
+class Best(NamedTuple):
+    """Early stopping's memory."""
+
+    variables: Variables
+    auroc: Array
+    risk: Array
+    step: Array
+    stale: Array
+    """The number of checks since the best."""
+    curve: Array
+    """The validation AUROC at each step; NaN between checks."""
+    stopped_at: Array
+    """0 while the run goes on."""
+
+
+class State(NamedTuple):
+    """What is carried from step to step."""
+
+    variables: Variables
+    optimizer: optax.OptState
+    average: Any
+    history: Array
+    best: Best | None
+
+
+def _key(p: Prepared, purpose: int) -> Array:
+    # A user's task may have split the same key, which uses small numbers.
+    return jax.random.fold_in(p.key, 0x7AD00000 + purpose)
+
+
+def begin(recipe: Any, p: Prepared, _: None) -> State:
+    """The state before the first step."""
+    variables = recipe.model.init(_key(p, 0), p.x[:2])
+    optimizer = recipe.solver.transformation(1.0).init(variables.params)
+    history = jnp.full((len(p.rates), len(HISTORY)), jnp.nan, p.x.dtype)
+    best = None
+    if p.validation is not None:
+        worst, zero = jnp.array(-jnp.inf, p.x.dtype), jnp.int32(0)
+        best = Best(variables, worst, -worst, zero, zero, history[:, 0], zero)
+    average = variables.params if recipe.solver.average else None
+    return State(variables, optimizer, average, history, best)
+
+
+def _draw(recipe: Any, p: Prepared, steps: Array) -> tuple[Array, Array, Array]:
+    """For each of these steps: its rows, their groups, and keys for augmentation and dropout."""
+    rows, group = p.index.batches(recipe.solver.batch_size, _key(p, 1), steps)
+    keys = jax.vmap(lambda step: jax.random.split(jax.random.fold_in(_key(p, 2), step)))(steps)
+    return rows, group, keys
+
+
+def _inputs(recipe: Any, p: Prepared, rows: Array, key: Array) -> Array:
+    x = jnp.take(p.x, rows, 0, mode="clip")
+    augment = recipe.solver.augmentation(x.shape[1:])
+    augmented = x if augment is None else augment(key, x)
+    if augmented.shape != x.shape:
+        raise ValueError(
+            f"augment must keep a batch's shape {x.shape}, but gave {augmented.shape}."
+        )
+    return augmented
+
+
+def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -> State:
+    """Take the steps from `first` up to `last`."""
+    objective, solver = recipe.objective.settled(p.index.sizes), recipe.solver
+
+    def step(at: Array, state: State, rows: Array, group: Array, keys: Array) -> State:
+        params, others = state.variables
+        x, groups = _inputs(recipe, p, rows, keys[0]), Groups(*(group == g for g in range(3)))
+
+        def descended(params: Any) -> tuple[Array, Any]:
+            # All groups go through in one call, or batch norm would erase their difference.
+            scores, moved = recipe.model.forward(p.scaling, Variables(params, others), x, keys[1])
+            target, risk, terms = objective.on_batch(scores, groups)
+            return target + recipe.penalty.value(params), (moved, risk, terms)
+
+        (value, (others_now, risk, terms)), gradient = convolutions.fast_on_cpu(
+            lambda: jax.value_and_grad(descended, has_aux=True)(params)
+        )
+        updates, optimizer = solver.transformation(p.rates[at]).update(
+            gradient,
+            state.optimizer,
+            params,
+            value=value,
+            grad=gradient,
+            value_fn=lambda w: descended(w)[0],
+        )
+        params = optax.apply_updates(params, updates)
+        average = state.average
+        if average is not None:
+            # A mean that weighs step t by t², in which the start soon counts for nothing.
+            average = optax.incremental_update(params, average, 3 / (at + 3))
+        record = jnp.stack([risk, *terms, objective.clips(terms)])
+        history = state.history.at[at].set(record)
+        return State(Variables(params, others_now), optimizer, average, history, state.best)
+
+    def one_round(number: Array, state: State) -> State:
+        start = first + number * ROUND
+        drawn = _draw(recipe, p, start + jnp.arange(ROUND))
+
+        def body(i: Array, state: State) -> State:
+            return step(start + i, state, *(part[i] for part in drawn))
+
+        return jax.lax.fori_loop(0, jnp.minimum(ROUND, last - start), body, state)
+
+    return jax.lax.fori_loop(0, -((first - last) // ROUND), one_round, state)
+
+
+def _current(recipe: Any, p: Prepared, state: State) -> Variables:
+    """The model as it would be returned now."""
+    if state.average is None:
+        return state.variables
+    leaves, structure = jax.tree.flatten_with_path(state.variables.state)
+    is_statistic = [
+        {"mean", "var"} & {getattr(key, "key", None) for key in path[-2:]} for path, _ in leaves
+    ]
+    if not any(is_statistic):
+        return Variables(state.average, state.variables.state)
+
+    # Batch norm's statistics belong to the latest weights, so measure them again. A pass maps a
+    # statistic s to m s + (1 - m) b, so passes from 0 and from 1 give b whatever the momentum m is.
+    def measure(drawn: tuple[Array, Array, Array]) -> list[Array]:
+        rows, _, keys = drawn
+        x = _inputs(recipe, p, rows, keys[0])
+
+        def after(value: float) -> list[Array]:
+            start = [
+                jnp.full_like(v, value) if own else v
+                for own, (_, v) in zip(is_statistic, leaves, strict=True)
+            ]
+            variables = Variables(state.average, structure.unflatten(start))
+            return jax.tree.leaves(recipe.model.forward(p.scaling, variables, x, keys[1])[1])
+
+        low, high = after(0), after(1)
+        return [
+            jnp.where(a - b + 1 > 1e-6, a / (a - b + 1), old) if own else None
+            for own, a, b, (_, old) in zip(is_statistic, low, high, leaves, strict=True)
+        ]
+
+    found = jax.lax.map(measure, _draw(recipe, p, jnp.arange(CALIBRATION_BATCHES)))
+    values = [
+        old if new is None else new.mean(0) for new, (_, old) in zip(found, leaves, strict=True)
+    ]
+    return Variables(state.average, structure.unflatten(values))
+
+
+def validate(recipe: Any, p: Prepared, state: State, done: Array) -> State:
+    """Check the model after `done` steps, and remember it if it is the best so far.
+
+    The measure is the AUROC of checked anomalies against all other validation rows, which ranks
+    models as the true AUROC does. The risk breaks ties, which are common with few anomalies.
+    """
+    assert p.validation is not None
+    assert state.best is not None
+    best, groups, variables = state.best, p.validation.groups, _current(recipe, p, state)
+    scores = recipe.model.apply(p.scaling, variables, p.validation.x)
+    masks = jnp.stack(groups)
+    auroc = metrics.auroc(scores, groups.anomaly, masks.any(0))
+    risk = recipe.objective.settled(p.index.sizes).on_batch(scores, groups)[1]
+
+    better = (auroc > best.auroc) | ((auroc == best.auroc) & (risk < best.risk))
+    new = Best(variables, auroc, risk, done, jnp.int32(0), best.curve, best.stopped_at)
+    new = optax.tree.where(better, new, best._replace(stale=best.stale + 1))
+    new = new._replace(
+        curve=best.curve.at[done - 1].set(auroc),
+        stopped_at=jnp.where(
+            (new.stale >= recipe.solver.patience) & (done < len(p.rates)), done, 0
+        ),
+    )
+    return state._replace(best=optax.tree.where(best.stopped_at > 0, best, new))
+
+
+def finish(recipe: Any, p: Prepared, state: State) -> tuple[Variables, Report]:
+    """The model and the report."""
+    objective, total = recipe.objective.settled(p.index.sizes), len(p.rates)
+    details = {"a": jnp.asarray(objective.a)}
+    history = dict(zip(HISTORY, state.history.T, strict=True))
+    if state.best is None:
+        variables, steps, kept = _current(recipe, p, state), jnp.int32(total), jnp.int32(total)
+    else:
+        variables, kept = state.best.variables, state.best.step
+        steps = jnp.where(state.best.stopped_at > 0, state.best.stopped_at, total)
+        details |= {"best_step": kept, "validation_auroc": state.best.auroc}
+        history["validation_auroc"] = state.best.curve
+    history = {
+        name: jnp.where(jnp.arange(total) < steps, v, jnp.nan) for name, v in history.items()
+    }
+
+    value = history["risk"][kept - 1] + recipe.penalty.value(variables.params)
+    numbers = [v for v in jax.tree.leaves(variables) if jnp.issubdtype(v.dtype, jnp.floating)]
+    finite = jnp.stack([jnp.isfinite(v).all() for v in (value, *numbers)]).all() & (kept > 0)
+    status = jnp.select(
+        [objective.lacks_group(p.index.sizes), ~finite, steps < total],
+        [Status.MISSING_GROUP, Status.DIVERGED, Status.STOPPED_EARLY],
+        Status.FINISHED,
+    )
+    return variables, Report(value, steps, status, details, history)
