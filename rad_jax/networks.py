@@ -58,10 +58,10 @@ class LeNet(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool = False) -> Array:
-        x = _as_images(x, smallest=2 ** len(self.channels))
+        x = _as_images(x, smallest=2 ** len(self.channels)).transpose(1, 2, 3, 0)
         for channels in self.channels:
             x = nn.leaky_relu(PooledConv(channels)(x, train))
-        x = x.reshape(len(x), -1)
+        x = x.reshape(-1, x.shape[-1]).T
         drop = nn.Dropout(self.dropout, deterministic=not train)
         for width in self.widths:
             x = nn.leaky_relu(Norm()(nn.Dense(width, use_bias=False)(drop(x)), train))

@@ -73,7 +73,9 @@ def _shuffled(key: Array, epoch: Array, place: Array, count: Array) -> Array:
     epoch, place, count = (v.astype(jnp.uint32) for v in (epoch, place, count))
 
     def swap(place: Array, salt: Array) -> tuple[Array, None]:
-        partner = (_scramble(epoch ^ salt[0]) % count + count - place) % count
+        pivot = (_scramble(epoch ^ salt[0]) >> 8).astype(jnp.float32) * (count / 2**24)
+        pivot = jnp.minimum(pivot.astype(jnp.uint32), count - 1)
+        partner = jnp.where(place > pivot, pivot + count, pivot) - place
         coin = _scramble(jnp.maximum(place, partner) ^ _scramble(epoch ^ salt[1])) >> 31
         return jnp.where(coin == 1, partner, place), None
 

@@ -14,12 +14,14 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_batching import sequential_vmap
 
+from rad_jax.devices import on_cpu
+
 T = TypeVar("T")
 
 
 def fast_on_cpu(function: Callable[[], T]) -> T:
     """The value of `function`, with its convolutions rewritten. It can't be differentiated."""
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         return function()
     traced, shapes = jax.make_jaxpr(function, return_shape=True)()
     values = jax.core.eval_jaxpr(_rewritten(traced.jaxpr), traced.consts)

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rad_jax.data import Data
+from rad_jax.devices import on_cpu
 
 BLOCK_ROWS = 8192
 SAMPLE_ROWS = 256
@@ -124,7 +125,7 @@ def _blocks(x: Array, centre: Array, masks: Array, head: int) -> tuple[Block, Ar
     first = jnp.select([normal, unlabeled, anomaly], [NORMAL, UNLABELED, ANOMALY_AS_NORMAL], -1)
     term = jnp.concatenate([first, jnp.where(anomaly[:head], ANOMALY, -1)]).astype(jnp.int8)
     # An accelerator wants all the rows at once.
-    count = math.ceil(len(term) / BLOCK_ROWS) if jax.default_backend() == "cpu" else 1
+    count = math.ceil(len(term) / BLOCK_ROWS) if on_cpu() else 1
     size = 16 * math.ceil(len(term) / count / 16)
     term = jnp.pad(term, (0, count * size - len(term)), constant_values=-1).reshape(count, size)
     rows = (jnp.arange(term.size) % len(x)).reshape(count, size)

@@ -9,6 +9,7 @@ from jax import Array
 
 from rad_jax.batching import Batch
 from rad_jax.data import Data
+from rad_jax.devices import on_cpu
 from rad_jax.models.linear import LinearParams
 from rad_jax.settings import part, real, setting, whole
 from rad_jax.solvers import closed_form, design, quasi_newton
@@ -54,7 +55,7 @@ class Exact:
         # grids of every size one program, and each run the same arithmetic in all of them.
         settings = 8 if rank <= 128 else min(8, wanted.settings)
         settings = max(1, min(settings, memory // run_bytes))
-        if jax.default_backend() == "cpu":
+        if on_cpu():
             return Batch(1, settings)
         seed_bytes = settings * run_bytes + 6 * data.x.nbytes
         return Batch(max(1, min(wanted.seeds, memory // seed_bytes)), settings)

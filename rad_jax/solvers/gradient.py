@@ -13,6 +13,7 @@ from jax import Array
 from rad_jax import augment, checks, networks, sampling
 from rad_jax.batching import Batch
 from rad_jax.data import Data
+from rad_jax.devices import on_cpu
 from rad_jax.settings import flag, optional, part, real, refuse_unknown, setting, whole
 from rad_jax.solvers import schedules, training
 from rad_jax.solvers.report import Report
@@ -137,7 +138,7 @@ class Gradient:
 
     def batch(self, recipe: Any, data: Data, wanted: Batch, memory: int) -> Batch:
         """The batch to use for these many seeds and settings, within `memory` bytes."""
-        if jax.default_backend() == "cpu":
+        if on_cpu():
             return Batch()  # Runs side by side on threads beat vmap, as each stays in cache.
         shape = data.x.shape[1:]
         rows = jax.ShapeDtypeStruct((int(np.sum(self.batch_size)), *shape), data.x.dtype)

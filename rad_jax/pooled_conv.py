@@ -1,0 +1,109 @@
+"""A padded 5×5 convolution and 2×2 max pooling, as one matrix product for each pooling window.
+
+Images are (height, width, channels, batch), so the 6×6 patch under a window is a matrix with one
+column an image. One product with it gives the convolution at the window's four pixels. That keeps
+vector units full however few the channels are, and under vmap it stays a matrix product.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from rad_jax.devices import on_cpu
+
+Pooled = tuple[Array, Array, Array]
+
+
+def pooled_conv(x: Array, kernel: Array) -> Pooled:
+    """The pooled images, and each channel's mean and mean square before pooling.
+
+    `kernel` is (5, 5, inputs, outputs). An odd last row or column of outputs is dropped.
+    """
+    shifts = [((i, 1 - i), (j, 1 - j), (0, 0), (0, 0)) for i in (0, 1) for j in (0, 1)]
+    matrix = jnp.concatenate([jnp.pad(kernel, shift) for shift in shifts], -1)
+    padded = jnp.pad(x, ((2, 2), (2, 2), (0, 0), (0, 0)))
+    windows = _in_turn if on_cpu() else _at_once
+    pooled, mean, square = windows(padded, matrix.reshape(-1, matrix.shape[-1]))
+    return pooled.reshape(x.shape[0] // 2, x.shape[1] // 2, *pooled.shape[1:]), mean, square
+
+
+def _corners(x: Array) -> np.ndarray:
+    return 2 * np.indices((x.shape[0] // 2 - 2, x.shape[1] // 2 - 2, 1, 1)).reshape(4, -1).T
+
+
+def _patch(x: Array, corner: Any) -> Array:
+    patch = lax.dynamic_slice(x, corner, (6, 6, *x.shape[2:]), allow_negative_indices=False)
+    return patch.reshape(-1, x.shape[-1])
+
+
+def _convolved(x: Array, matrix: Array, corner: Array) -> Array:
+    """(4 × outputs, batch): the outputs at the four pixels of one window."""
+    return lax.dot_general(matrix, _patch(x, corner), (((0,), (0,)), ((), ())))
+
+
+def _reduced(full: Array) -> Pooled:
+    """The largest of a window's four outputs, their sum, and the sum of their squares."""
+    a, b, c, d = jnp.split(full, 4)
+    return (
+        jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d)),
+        a + b + c + d,
+        a**2 + b**2 + c**2 + d**2,
+    )
+
+
+def _at_once(x: Array, matrix: Array) -> Pooled:
+    pooled, total, square = jax.vmap(lambda corner: _reduced(_convolved(x, matrix, corner)))(
+        _corners(x)
+    )
+    return pooled, total.mean((0, 2)) / 4, square.mean((0, 2)) / 4
+
+
+@jax.custom_vjp
+def _in_turn(x: Array, matrix: Array) -> Pooled:
+    """One window after another, each within a CPU's cache.
+
+    The gradient is written out because JAX's own would copy the whole image at every window.
+    """
+    return _forward(x, matrix)[0]
+
+
+def _forward(x: Array, matrix: Array) -> tuple[Pooled, Any]:
+    def window(sums: tuple[Array, Array], corner: Array) -> Any:
+        full = _convolved(x, matrix, corner)
+        pooled, total, square = _reduced(full)
+        a, b, c, _ = (part == pooled for part in jnp.split(full, 4))
+        winner = jnp.where(a, 0, jnp.where(b, 1, jnp.where(c, 2, 3))).astype(jnp.int8)
+        kept = full if x.shape[2] > 1 else None  # From one channel, it is cheaper to recompute.
+        return (sums[0] + total, sums[1] + square), (pooled, winner, kept)
+
+    zeros = jnp.zeros((matrix.shape[1] // 4, x.shape[-1]), jnp.result_type(x, matrix))
+    sums, (pooled, winners, kept) = lax.scan(window, (zeros, zeros), _corners(x))
+    mean, square = (total.mean(1) / (4 * len(pooled)) for total in sums)
+    return (pooled, mean, square), (x, matrix, winners, kept)
+
+
+def _backward(saved: Any, cotangents: Pooled) -> tuple[Array, Array]:
+    x, matrix, winners, kept = saved
+    count = 4 * len(winners) * x.shape[-1]
+    d_mean, d_square = (jnp.tile(d, 4)[:, None] / count for d in cotangents[1:])
+
+    def window(gradients: tuple[Array, Array], item: Any) -> Any:
+        (d_x, d_matrix), (corner, winner, full, d_pooled) = gradients, item
+        full = _convolved(x, matrix, corner) if full is None else full
+        routed = jnp.where(winner == jnp.arange(4, dtype=jnp.int8)[:, None, None], d_pooled, 0)
+        d_full = routed.reshape(full.shape) + d_mean + 2 * d_square * full
+        shape = 6, 6, *x.shape[2:]
+        d_patch = _patch(d_x, corner).reshape(shape) + (matrix @ d_full).reshape(shape)
+        d_x = lax.dynamic_update_slice(
+            d_x, d_patch.astype(x.dtype), corner, allow_negative_indices=False
+        )
+        return (d_x, d_matrix + jnp.inner(_patch(x, corner), d_full).astype(matrix.dtype)), None
+
+    start = jnp.zeros_like(x), jnp.zeros_like(matrix)
+    return lax.scan(window, start, (_corners(x), winners, kept, cotangents[0]))[0]
+
+
+_in_turn.defvjp(_forward, _backward)
