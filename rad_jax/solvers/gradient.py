@@ -163,10 +163,10 @@ _index = jax.jit(sampling.RowIndex.of)
 
 
 def _strides(total: int, every: int, progress: bool) -> Iterator[tuple[int, int]]:
-    """Ranges of steps that stop at each check and take a moment each, so that Ctrl-C works."""
+    """Ranges of steps that stop at each check and take about two seconds, so that Ctrl-C works."""
     from tqdm.auto import tqdm
 
-    first, stride = 0, 4
+    first, stride = 0, 2
     with tqdm(total=total, unit="step", delay=3, disable=not progress) as bar:
         while first < total:
             last, started = (
@@ -174,7 +174,7 @@ def _strides(total: int, every: int, progress: bool) -> Iterator[tuple[int, int]
                 time.monotonic(),
             )
             yield first, last
-            if time.monotonic() - started < 0.1:
-                stride = min(8 * stride, total)
+            # Each call pays for fresh scratch memory, so calls shouldn't be much shorter.
+            stride = math.ceil(2 * (last - first) / (time.monotonic() - started + 1e-3))
             bar.update(last - first)
             first = last
