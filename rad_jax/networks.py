@@ -6,6 +6,7 @@ Each maps rows to one score a row, and takes `train` to switch batch norm and dr
 from collections.abc import Callable, Sequence
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
 
 from rad_jax.layers import Norm, PooledConv
@@ -58,10 +59,7 @@ class LeNet(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool = False) -> Array:
-        x = _as_images(x, smallest=2 ** len(self.channels)).transpose(1, 2, 3, 0)
-        for channels in self.channels:
-            x = nn.leaky_relu(PooledConv(channels)(x, train))
-        x = x.reshape(-1, x.shape[-1]).T
+        x = _pooled_features(x, self.channels, train)
         drop = nn.Dropout(self.dropout, deterministic=not train)
         for width in self.widths:
             x = nn.leaky_relu(Norm()(nn.Dense(width, use_bias=False)(drop(x)), train))
@@ -90,6 +88,43 @@ class AllConvolutional(nn.Module):
             x = nn.Conv(channels, (size, size), stride, padding=size // 2, use_bias=False)(x)
             x = nn.relu(Norm(affine=True)(x, train))
         return MLP(self.widths)(x, train)
+
+
+class Sphere(nn.Module):
+    """A score that grows with the distance from a centre, in a learned space.
+
+    Training draws normal rows to the centre. So a row unlike any that was seen tends to land far
+    from it, where a linear output would be as likely to call it normal as not. The space is a
+    linear map of the standardised inputs and of the features that the hidden layers make of them.
+
+    Attributes:
+        channels: The sizes of convolutions like `LeNet`'s, for images.
+        widths: The hidden dense layers' sizes.
+        size: The dimension of the space.
+        standardize: Have `fit` centre and scale the inputs by the training rows.
+    """
+
+    channels: Sequence[int] = ()
+    widths: Sequence[int] = ()
+    size: int = 64
+    standardize: bool = True
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool = False) -> Array:
+        flat = x.reshape(len(x), -1)
+        features = _pooled_features(x, self.channels, train) if self.channels else flat
+        for width in self.widths:
+            features = nn.relu(nn.Dense(width)(features))
+        point = nn.Dense(self.size)(features) + nn.Dense(self.size, use_bias=False)(flat)
+        distance = jnp.sqrt((point**2).mean(1) + 1e-3)
+        return 4 * (distance - 1) + self.param("offset", nn.initializers.zeros, ())
+
+
+def _pooled_features(x: Array, channels: Sequence[int], train: bool) -> Array:
+    x = _as_images(x, smallest=2 ** len(channels)).transpose(1, 2, 3, 0)
+    for count in channels:
+        x = nn.leaky_relu(PooledConv(count)(x, train))
+    return x.reshape(-1, x.shape[-1]).T
 
 
 def _as_images(x: Array, smallest: int) -> Array:

@@ -15,3 +15,18 @@ def traces():
     """A list that gains an entry whenever JAX traces a function for jit."""
     _TRACED.clear()
     return _TRACED
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def arrangement(request, monkeypatch):
+    """Runs a test with programs arranged for a CPU, and again for an accelerator."""
+    monkeypatch.setattr(jax, "default_backend", lambda: request.param)
+    jax.clear_caches()
+    yield request.param
+    jax.clear_caches()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _full_precision():
+    """References are exact, so accelerators mustn't round the networks' products."""
+    jax.config.update("jax_default_matmul_precision", "highest")

@@ -54,3 +54,13 @@ def table(seed=0, rows=600, features=5, share=0.15, shift=1.5):
     x = rng.normal(size=(rows, features))
     x[is_anomaly, :2] += shift
     return x, is_anomaly
+
+
+def pictures(seed=0, count=240, side=8):
+    """Noisy images of three classes, each with a bright band of its own."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(count) % 3
+    x = rng.integers(0, 80, (count, side, side))
+    x[y == 0, 2:5] += 150
+    x[y == 1, :, 2:5] += 150
+    return x.astype(np.uint8), y

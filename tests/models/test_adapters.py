@@ -1,0 +1,98 @@
+"""Users' own modules, as they are commonly written."""
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+
+import rad_jax as rad
+from tests.reference import as_data, three_groups
+
+GROUPS = [3 * x + 5 for x in three_groups(shift=3)]
+DATA, POOL, TRUTH = as_data(GROUPS), GROUPS[2], np.arange(160) < 16
+
+
+def layers(x, evaluating):
+    x = nn.BatchNorm(use_running_average=evaluating)(nn.Dense(16, use_bias=False)(x))
+    return nn.Dense(1)(nn.Dropout(0.2)(nn.relu(x), deterministic=evaluating))
+
+
+class TrainArgument(nn.Module):
+    @nn.compact
+    def __call__(self, x, *, training):
+        return layers(x, not training)
+
+
+class DeterministicField(nn.Module):
+    unhashable: list
+    deterministic: bool = True
+
+    @nn.compact
+    def __call__(self, x):
+        return layers(x, self.deterministic)
+
+
+class AlwaysTraining(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return layers(x, False)
+
+
+def nnx_module():
+    try:
+        from flax import nnx
+    except (AttributeError, ImportError, TypeError) as error:
+        pytest.skip(f"flax.nnx doesn't import with this JAX: {error}")
+    rngs = nnx.Rngs(0)
+    return nnx.Sequential(
+        nnx.Linear(5, 16, use_bias=False, rngs=rngs),
+        nnx.BatchNorm(16, rngs=rngs),
+        nnx.relu,
+        nnx.Dropout(0.2, rngs=rngs),
+        nnx.Linear(16, 1, rngs=rngs),
+    )
+
+
+@pytest.mark.parametrize(
+    "make", [TrainArgument, lambda: DeterministicField([1]), AlwaysTraining, nnx_module]
+)
+def test_batch_norm_and_dropout_train_and_then_hold_still(make):
+    fitted = rad.fit(rad.deep(make(), steps=80, learning_rate=0.01), DATA)
+    scores = rad.score(fitted, POOL)
+    assert rad.metrics.auroc(scores, TRUTH) > 0.95
+    assert np.mean((scores > 0) == TRUTH) > 0.9  # Stale batch statistics would shift the scores.
+    for rows in (POOL[:1], np.resize(POOL, (513, 5)), np.stack([POOL[0], np.full(5, 1e20)])):
+        assert rad.score(fitted, rows)[0] == pytest.approx(float(scores[0]), abs=1e-4)
+
+
+def test_batch_statistics_are_measured_again_whatever_the_momentum():
+    fitted = rad.fit(rad.deep(AlwaysTraining(), steps=5, batch_size=198), DATA)
+    hidden = DATA.x @ fitted.params.params["Dense_0"]["kernel"]
+    found = fitted.params.state["batch_stats"]["BatchNorm_0"]
+    np.testing.assert_allclose(
+        [found["mean"], found["var"]], [hidden.mean(0), hidden.var(0)], rtol=1e-3, atol=1e-3
+    )
+
+
+def test_an_nnx_module_is_left_alone_and_its_dropout_follows_the_key():
+    module = nnx_module()
+    before = np.array(module.layers[0].kernel[...])
+    recipe = rad.deep(module, steps=3, batch_size=198, learning_rate=1e-9)
+    first, second = (rad.fit(recipe, DATA, jax.random.key(i)).history["risk"] for i in (0, 1))
+    assert len(set(np.round([*first, *second], 5))) == 6
+    np.testing.assert_array_equal(module.layers[0].kernel[...], before)
+
+
+def test_something_else_is_refused():
+    with pytest.raises(TypeError, match="instance of a Flax module"):
+        rad.deep(rad.networks.MLP)
+
+
+def test_scoring_memory_does_not_grow_with_the_rows():
+    fitted = rad.fit(rad.deep(rad.networks.MLP((64,)), steps=1), DATA)
+    x = np.resize(POOL, (400_001, 5)).astype(np.float32)
+    np.testing.assert_allclose(
+        rad.score(fitted, x), np.resize(rad.score(fitted, POOL), len(x)), atol=1e-4
+    )
+    programs = [jax.jit(rad.score).lower(fitted, x[:n]).as_text() for n in (26_000, 390_000)]
+    assert all("26000x64" in program and "390000x64" not in program for program in programs)
