@@ -1,4 +1,4 @@
-"""The cells of the paper's Tables 5 and 6."""
+"""The cells of the paper's Tables 5, 6 and 7."""
 
 import csv
 from pathlib import Path
@@ -29,3 +29,21 @@ def grid(anomaly_share: float) -> list[dict[str, Any]]:
         }
         for cell in cells(TEN[0])
     ]
+
+
+IMAGE_SETS = {
+    "MNIST": ("mnist", "mnist_lenet"),
+    "Fashion-MNIST": ("fashion_mnist", "fashion_mnist_lenet"),
+    "CIFAR-10": ("cifar10", "cifar10_all_convolutional"),
+}
+"""Each image set's loader in `rad.datasets`, and its network."""
+
+FRACTIONS = (0.01, 0.05, 0.1, 0.2)
+DEEP_LOSSES = ("logistic", "square", "sigmoid", "modified_huber")
+
+
+def table_7(dataset: str, fraction: float, loss: str, prior: str = "0.2") -> float:
+    """A published AUROC, or NaN."""
+    with (PUBLISHED / "deep_auc.csv").open() as file:
+        found = {tuple(row[:4]): row[4] for row in csv.reader(file)}
+    return float(found.get((dataset, str(fraction), loss, prior), "nan"))

@@ -41,6 +41,16 @@ PAPER: dict[str, Callable[[], nn.Sequential]] = {
 }
 
 
+def paper_network(name: str, channels_last: bool) -> nn.Module:
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    return PAPER[name]().to(memory_format=layout)  # type: ignore[call-overload]
+
+
+def adam(model: nn.Module) -> torch.optim.Optimizer:
+    """Fused, with the paper's weight decay."""
+    return torch.optim.Adam(model.parameters(), weight_decay=5e-4, fused=True)
+
+
 def risk(
     scores: Tensor, masks: Tensor, a: float = 0.1, prior: float = 0.2, treat: Callable = torch.relu
 ) -> Tensor:
@@ -81,16 +91,15 @@ def train(
     masks: Tensor,
     batches: Iterator[Tensor],
     rates: Sequence[float],
-    after_step: Callable[[int], Any] = lambda _: None,
+    optimizer: torch.optim.Optimizer | None = None,
 ) -> nn.Module:
-    """Fused Adam with the paper's weight decay, at one rate a step."""
-    optimizer = torch.optim.Adam(model.parameters(), weight_decay=5e-4, fused=True)
-    for step, (rows, rate) in enumerate(zip(batches, rates, strict=True), 1):
+    """A step for each batch and rate."""
+    optimizer = optimizer or adam(model)
+    for rows, rate in zip(batches, rates, strict=True):
         optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
         risk(model(x[rows])[:, 0], masks[:, rows]).backward()
         optimizer.step()
-        after_step(step)
     return model
 
 

@@ -159,4 +159,4 @@ def is_image(row_shape: tuple[int, ...]) -> bool:
 
 def default(row_shape: tuple[int, ...]) -> nn.Module:
     """The network that `rad.deep()` uses for rows of this shape."""
-    return LeNet() if is_image(row_shape) else MLP()
+    return Sphere(channels=(8, 16)) if is_image(row_shape) else Sphere(widths=(64, 64), size=32)

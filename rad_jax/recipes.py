@@ -117,7 +117,7 @@ def deep(
         batch_size: The counts of checked normals, checked anomalies and unlabeled rows in every
             batch; or one number, for plain shuffled epochs.
         augment: A function (key, rows) -> rows, such as `rad.augment.Crop`, or None. "auto" shifts
-            images by up to two pixels, and leaves other rows alone.
+            images by up to a pixel, and leaves other rows alone.
         average: Return a mean of the weights over training, with batch statistics measured
             again, in place of the last weights.
         patience: Stop after this many validation checks without improvement, and return the best

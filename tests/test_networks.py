@@ -28,7 +28,5 @@ def test_the_papers_networks_have_its_sizes(name, shape, parameters):
 
 
 def test_the_default_follows_the_shape():
-    kinds = [
-        type(rad.networks.default(s)).__name__ for s in [(9,), (28, 28), (8, 8, 3), (3, 32, 32)]
-    ]
-    assert kinds == ["MLP", "LeNet", "LeNet", "MLP"]
+    shapes = [(9,), (28, 28), (8, 8, 3), (3, 32, 32)]
+    assert [bool(rad.networks.default(shape).channels) for shape in shapes] == [0, 1, 1, 0]

@@ -20,7 +20,7 @@ from rad_jax.solvers.report import Report
 
 DEFAULT_STEPS = 400
 DEFAULT_RATE = 3e-3
-DEFAULT_AUGMENTATION = augment.Crop(2, fill=None)
+DEFAULT_AUGMENTATION = augment.Crop(1, fill=None)
 MAX_STEPS = 10_000_000
 
 

@@ -1,8 +1,8 @@
 """Run a sweep's jobs."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -90,18 +90,19 @@ def _outcomes(
         del sample
         pool = ThreadPoolExecutor(workers)
         try:
-            with _blas_threads(1 if min(workers, len(jobs)) > 1 else None):
+            with _blas().limit(limits=1 if min(workers, len(jobs)) > 1 else None):
                 yield from pool.map(work, jobs)
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def _blas_threads(limit: int | None) -> AbstractContextManager[Any]:
-    """Idle BLAS threads spin after each factorisation, and would take a third of the time."""
-    import scipy.linalg  # noqa: F401 (jaxlib 0.10 loads its LAPACK late, past the limit's reach)
-    from threadpoolctl import threadpool_limits
+@functools.cache
+def _blas() -> Any:
+    """The controller of BLAS's threads, which spin when idle and would take a third of the time."""
+    import scipy.linalg  # noqa: F401 (jaxlib 0.10 loads its LAPACK late, past the controller)
+    from threadpoolctl import ThreadpoolController
 
-    return threadpool_limits(limit, user_api="blas")
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _draw(task: Any, key: Array) -> Split:

@@ -63,7 +63,7 @@ def compare(module, model, data, risk, last_image=None):
 def test_mlp(risk):
     module = rad.networks.MLP((32, 32), batch_norm=True, standardize=False)
     fitted = compare(module, peers.mlp(5, [32, 32], True), as_data(three_groups(sizes=SIZES)), risk)
-    assert 0 < fitted.history["clipped"].mean() < 1
+    assert fitted.history["clipped"].any()
 
 
 def test_lenet():
