@@ -155,9 +155,7 @@ def main() -> None:
     os.environ["RAD_JAX_DATA"] = str(args.data)
     torch.backends.cudnn.benchmark = True
     print(f"{jax.devices()[0].device_kind}; JAX {jax.__version__}; PyTorch {torch.__version__}")
-    print(
-        f"{'':12}{'loop s':>9}{'vmap s':>8}{'ours s':>8}{'ratio':>8}{'first s':>9}{'vmap AUROC':>12}{'ours':>7}"
-    )
+    print("               loop s  vmap s  ours s   ratio  first s  vmap AUROC   ours")
 
     task = rad.protocols.images(*rad.datasets.mnist())
     recipe = rad.paper_recipe(

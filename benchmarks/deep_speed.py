@@ -140,9 +140,7 @@ def time_to_auroc(dataset: str) -> None:
 
     whole, (fast, auroc) = seconds * PAPER_STEPS / done + scoring, ours(None)
     print(f"{dataset}, published AUROC {target}; seconds a run, over ten normal classes")
-    print(
-        f"  whole recipes: {whole:.1f} s against {fast:.2f} s (AUROC {auroc:.3f}), {whole / fast:.0f}×"
-    )
+    print(f"  whole: {whole:.1f} s against {fast:.2f} s ({auroc:.3f}), {whole / fast:.0f}×")
     for count in (5, 10, 25, 50, 100, 200):
         fast, auroc = ours(count)
         if auroc >= target:

@@ -58,9 +58,7 @@ def compare(peer: Callable, sets: Sequence[str], losses: Sequence[str], seeds: i
     ratio = statistics.geometric_mean(np.divide(their_times, our_times))
     print(f"warm, geometric mean: {ratio:.1f}×")
     if peer is shallow_peers.sgd_loop:  # The other's first pass would lack its best threading.
-        print(
-            f"cold, in a new process: {cold[0]:.1f} s against {cold[1]:.1f} s, {cold[0] / cold[1]:.1f}×"
-        )
+        print(f"cold: {cold[0]:.1f} s against {cold[1]:.1f} s, {cold[0] / cold[1]:.1f}×")
     print(f"peak memory: {runs[0].peak_gb:.2f} GB against {runs[1].peak_gb:.2f} GB")
     if "objective" in theirs[0]:
         excess = [

@@ -85,7 +85,7 @@ def _convolved(x: Array, matrix: Array, corner: Array) -> Array:
 
 
 def _forward(x: Array, matrix: Array) -> tuple[Pooled, Any]:
-    def window(sums: tuple[Array, Array], corner: Array) -> Any:
+    def window(sums: Any, corner: Any) -> tuple[Any, Any]:
         full = _convolved(x, matrix, corner)
         parts = jnp.split(full, 4)
         pooled = _largest(*parts)

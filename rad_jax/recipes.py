@@ -158,7 +158,7 @@ def paper_recipe(model: Any, **changes: Any) -> Recipe:
     >>> paper_recipe("mnist_lenet", loss="sigmoid").settings["epochs"]
     200.0
     """
-    published = {
+    published: dict[str, Any] = {
         "a": 0.1,
         "learning_rate": 1e-4,
         "schedule": "step",

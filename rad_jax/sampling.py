@@ -50,8 +50,8 @@ class RowIndex(NamedTuple):
         """
         ends = jnp.cumsum(self.sizes)
         if isinstance(size, tuple):
-            group = np.repeat(np.arange(3), size)
-            group = jnp.where(self.sizes[group] > 0, group, 2 - group)
+            asked = np.repeat(np.arange(3), size)
+            group = jnp.where(self.sizes[asked] > 0, asked, 2 - asked)
             bits = jax.vmap(lambda s: jax.random.bits(jax.random.fold_in(key, s), group.shape))(
                 steps
             )

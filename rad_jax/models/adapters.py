@@ -30,11 +30,11 @@ class Variables(NamedTuple):
     state: Any
 
 
-def _flags(names: Any, train: bool) -> dict[str, bool]:
+def _flags(names: Any, train: bool) -> dict[str, Any]:
     return {name: value == train for name, value in _TRAINING_FLAGS.items() if name in names}
 
 
-def _call_flags(module: Any, train: bool) -> dict[str, bool]:
+def _call_flags(module: Any, train: bool) -> dict[str, Any]:
     return _flags(inspect.signature(type(module).__call__).parameters, train)
 
 
@@ -71,7 +71,7 @@ class Linen:
             )
 
     def _in_mode(self, train: bool) -> nn.Module:
-        fields: Any = _flags(self.module.__dataclass_fields__, train)
+        fields = _flags(self.module.__dataclass_fields__, train)
         return self.module.clone(**fields)
 
     def __eq__(self, other: object) -> bool:
@@ -127,8 +127,8 @@ class Nnx:
         copy.eval()
         evaluating = nnx.graphdef(copy)
         copy.train()
-        training, params, state = nnx.split(copy, nnx.Param, ...)
-        variables = jax.tree.map(lambda leaf: leaf, Variables(params, state))
+        training, params, *state = nnx.split(copy, nnx.Param, ...)
+        variables = jax.tree.map(lambda leaf: leaf, Variables(params, *state))
         return cls(variables, (evaluating, training), type(module).__name__)
 
     def init(self, key: Array, x: Array) -> Variables:
@@ -147,7 +147,7 @@ class Nnx:
             ):
                 stream[...] = jax.random.split(jax.random.fold_in(key, index), stream.shape)
         output = module(x, **_call_flags(module, train))
-        return output, nnx.split(module, nnx.Param, ...)[2]
+        return output, nnx.split(module, nnx.Param, ...)[-1]
 
     def __repr__(self) -> str:
         return self.name

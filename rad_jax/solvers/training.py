@@ -11,7 +11,7 @@ from rad_jax import metrics, risks
 from rad_jax.data import Data, Groups
 from rad_jax.models.adapters import Variables
 from rad_jax.sampling import RowIndex
-from rad_jax.solvers import convolutions
+from rad_jax.solvers import convolutions, statistics
 from rad_jax.solvers.report import Report
 from rad_jax.status import Status
 
@@ -25,7 +25,7 @@ class Prepared(NamedTuple):
     """What all the settings on one split share."""
 
     x: Array
-    index: RowIndex
+    rows: RowIndex
     scaling: Any
     validation: Data | None
     rates: Array
@@ -78,7 +78,7 @@ def begin(recipe: Any, p: Prepared, _: None) -> State:
 
 def _draw(recipe: Any, p: Prepared, steps: Array) -> tuple[Array, Array, Array]:
     """For each of these steps: its rows, their groups, and keys for augmentation and dropout."""
-    rows, group = p.index.batches(recipe.solver.batch_size, _key(p, 1), steps)
+    rows, group = p.rows.batches(recipe.solver.batch_size, _key(p, 1), steps)
     keys = jax.vmap(lambda step: jax.random.split(jax.random.fold_in(_key(p, 2), step)))(steps)
     return rows, group, keys
 
@@ -96,7 +96,7 @@ def _inputs(recipe: Any, p: Prepared, rows: Array, key: Array) -> Array:
 
 def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -> State:
     """Take the steps from `first` up to `last`."""
-    objective, solver = recipe.objective.settled(p.index.sizes), recipe.solver
+    objective, solver = recipe.objective.settled(p.rows.sizes), recipe.solver
 
     def step(at: Array, state: State, rows: Array, group: Array, keys: Array) -> State:
         params, others = state.variables
@@ -144,38 +144,20 @@ def _current(recipe: Any, p: Prepared, state: State) -> Variables:
     """The model as it would be returned now."""
     if state.average is None:
         return state.variables
-    leaves, structure = jax.tree.flatten_with_path(state.variables.state)
-    is_statistic = [
-        {"mean", "var"} & {getattr(key, "key", None) for key in path[-2:]} for path, _ in leaves
-    ]
-    if not any(is_statistic):
-        return Variables(state.average, state.variables.state)
 
-    # Batch norm's statistics belong to the latest weights, so measure them again. A pass maps a
-    # statistic s to m s + (1 - m) b, so passes from 0 and from 1 give b whatever the momentum m is.
-    def measure(drawn: tuple[Array, Array, Array]) -> list[Array]:
+    # Batch norm's statistics belong to the latest weights, so they are measured again.
+    def measure(drawn: tuple[Array, Array, Array]) -> Any:
         rows, _, keys = drawn
         x = _inputs(recipe, p, rows, keys[0])
-
-        def after(value: float) -> list[Array]:
-            start = [
-                jnp.full_like(v, value) if own else v
-                for own, (_, v) in zip(is_statistic, leaves, strict=True)
-            ]
-            variables = Variables(state.average, structure.unflatten(start))
-            return jax.tree.leaves(recipe.model.forward(p.scaling, variables, x, keys[1])[1])
-
-        low, high = after(0), after(1)
-        return [
-            jnp.where(a - b + 1 > 1e-6, a / (a - b + 1), old) if own else None
-            for own, a, b, (_, old) in zip(is_statistic, low, high, leaves, strict=True)
-        ]
+        return statistics.of_batch(
+            lambda others: recipe.model.forward(
+                p.scaling, Variables(state.average, others), x, keys[1]
+            )[1],
+            state.variables.state,
+        )
 
     found = jax.lax.map(measure, _draw(recipe, p, jnp.arange(CALIBRATION_BATCHES)))
-    values = [
-        old if new is None else new.mean(0) for new, (_, old) in zip(found, leaves, strict=True)
-    ]
-    return Variables(state.average, structure.unflatten(values))
+    return Variables(state.average, statistics.pooled(found, state.variables.state))
 
 
 def validate(recipe: Any, p: Prepared, state: State, done: Array) -> State:
@@ -190,7 +172,7 @@ def validate(recipe: Any, p: Prepared, state: State, done: Array) -> State:
     scores = recipe.model.apply(p.scaling, variables, p.validation.x)
     masks = jnp.stack(groups)
     auroc = metrics.auroc(scores, groups.anomaly, masks.any(0))
-    risk = recipe.objective.settled(p.index.sizes).on_batch(scores, groups)[1]
+    risk = recipe.objective.settled(p.rows.sizes).on_batch(scores, groups)[1]
 
     better = (auroc > best.auroc) | ((auroc == best.auroc) & (risk < best.risk))
     new = Best(variables, auroc, risk, done, jnp.int32(0), best.curve, best.stopped_at)
@@ -206,7 +188,7 @@ def validate(recipe: Any, p: Prepared, state: State, done: Array) -> State:
 
 def finish(recipe: Any, p: Prepared, state: State) -> tuple[Variables, Report]:
     """The model and the report."""
-    objective, total = recipe.objective.settled(p.index.sizes), len(p.rates)
+    objective, total = recipe.objective.settled(p.rows.sizes), len(p.rates)
     details = {"a": jnp.asarray(objective.a)}
     history = dict(zip(HISTORY, state.history.T, strict=True))
     if state.best is None:
@@ -224,7 +206,7 @@ def finish(recipe: Any, p: Prepared, state: State) -> tuple[Variables, Report]:
     numbers = [v for v in jax.tree.leaves(variables) if jnp.issubdtype(v.dtype, jnp.floating)]
     finite = jnp.stack([jnp.isfinite(v).all() for v in (value, *numbers)]).all() & (kept > 0)
     status = jnp.select(
-        [objective.lacks_group(p.index.sizes), ~finite, steps < total],
+        [objective.lacks_group(p.rows.sizes), ~finite, steps < total],
         [Status.MISSING_GROUP, Status.DIVERGED, Status.STOPPED_EARLY],
         Status.FINISHED,
     )

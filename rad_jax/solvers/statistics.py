@@ -1,0 +1,44 @@
+"""Batch norm's statistics, read from outside any module and whatever its momentum."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+LARGE = 2.0**60
+"""A starting value that no batch's own statistic can drown in rounding."""
+
+
+def _each(function: Callable[..., Any], state: Any, *others: Any) -> Any:
+    """Map over a state's running means and variances, and keep the rest of it."""
+
+    def visit(path: Any, old: Array, *rest: Array) -> Any:
+        names = {getattr(key, "key", None) for key in path[-2:]}
+        return function(old, *rest) if names & {"mean", "var"} else old
+
+    return jax.tree.map_with_path(visit, state, *others)
+
+
+def of_batch(training_pass: Callable[[Any], Any], state: Any) -> Any:
+    """`state` with one batch's own statistics, given a pass that maps state to state.
+
+    A pass takes a statistic s to m s + (1 - m) b, so passes from two values of s give the batch's b.
+    A frozen layer, with m = 1, keeps what it had.
+    """
+
+    def solve(old: Array, low: Array, high: Array) -> Array:
+        rate = 1 - (high - low) / LARGE
+        return jnp.where(rate > 1e-6, low / rate, old)
+
+    low, high = (
+        training_pass(_each(partial(jnp.full_like, fill_value=s), state)) for s in (0, LARGE)
+    )
+    return _each(solve, state, low, high)
+
+
+def pooled(stacked: Any, state: Any) -> Any:
+    """`state` with the mean of several batches' statistics."""
+    return _each(lambda _, values: values.mean(0), state, stacked)
