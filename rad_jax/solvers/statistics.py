@@ -25,7 +25,7 @@ def _each(function: Callable[..., Any], state: Any, *others: Any) -> Any:
 def of_batch(training_pass: Callable[[Any], Any], state: Any) -> Any:
     """`state` with one batch's own statistics, given a pass that maps state to state.
 
-    A pass takes a statistic s to m s + (1 - m) b, so passes from two values of s give the batch's b.
+    A pass takes a statistic s to m s + (1 - m) b, so passes from two starts give the batch's b.
     A frozen layer, with m = 1, keeps what it had.
     """
 
