@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rad_jax import augment as augment
+    from rad_jax import bounds as bounds
     from rad_jax import datasets as datasets
     from rad_jax import losses as losses
     from rad_jax import metrics as metrics
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     from rad_jax.fitting import Fitted as Fitted
     from rad_jax.fitting import fit as fit
     from rad_jax.fitting import score as score
+    from rad_jax.priors import estimate_prior as estimate_prior
     from rad_jax.recipes import Recipe as Recipe
+    from rad_jax.recipes import baseline as baseline
     from rad_jax.recipes import deep as deep
     from rad_jax.recipes import paper_recipe as paper_recipe
     from rad_jax.recipes import shallow as shallow
@@ -35,12 +38,13 @@ if TYPE_CHECKING:
     from rad_jax.sweeps import SweepResult as SweepResult
     from rad_jax.sweeps import sweep as sweep
 
-_MODULES = ("augment", "datasets", "losses", "metrics", "networks", "plots", "protocols")
+_MODULES = ("augment", "bounds", "datasets", "losses", "metrics", "networks", "plots", "protocols")
 _NAMES = {
     "batching": ("stack",),
     "data": ("Data", "Groups", "Split"),
     "fitting": ("Fitted", "fit", "score"),
-    "recipes": ("Recipe", "deep", "paper_recipe", "shallow"),
+    "priors": ("estimate_prior",),
+    "recipes": ("Recipe", "baseline", "deep", "paper_recipe", "shallow"),
     "risks": ("RiskTerms", "nonnegative_risk", "unbiased_risk"),
     "status": ("ConvergenceWarning", "FitError", "Status"),
     "sweeps": ("SweepResult", "sweep"),

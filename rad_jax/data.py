@@ -109,6 +109,14 @@ class Data:
         head = max(total // 8, 1 << (len(labeled) - 1).bit_length())
         return Data(x, groups, min(head, total))
 
+    def moments(self) -> tuple[Any, Any]:
+        """Each value's mean and variance over the rows that aren't padding."""
+        live = jnp.stack(self.groups).any(0)
+        # Measuring from a real row gives a constant a variance of exactly zero.
+        where, pivot = live.reshape(-1, *[1] * (self.x.ndim - 1)), self.x[live.argmax()]
+        mean, variance = (f(self.x - pivot, 0, where=where) for f in (jnp.mean, jnp.var))
+        return pivot + mean, variance
+
     def hold_out(self, key: Any, fraction: float = 0.2) -> tuple["Data", "Data"]:
         """Split off a random share of each group. A group's only row goes to both parts."""
         if checks.is_traced((self, key)):

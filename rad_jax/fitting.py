@@ -27,7 +27,7 @@ class Fitted:
 
     Attributes:
         recipe: What was fitted.
-        features: What the model keeps of the training rows: for a linear one, their centre.
+        features: What the model keeps of the training rows: their scale, or a kernel's map.
         params: What the solver found.
         report: The solver's report, which the properties below read.
         row_shape: The shape of one training row.
@@ -69,13 +69,19 @@ class Fitted:
 
     @property
     def weights(self) -> Array:
-        """w of a linear model, for the features as given."""
+        """w of a linear model, for the features as given or a kernel's."""
         return self._linear().weights
 
     @property
     def intercept(self) -> Array:
         """b of a linear model, for the features as given."""
-        return self._linear().offset - (self.weights * self.features).sum(-1)
+        return self._linear().offset - (self.weights * self.features.centre).sum(-1)
+
+    def transform(self, x: Any) -> Array:
+        """φ(x) of a linear model: the features that `weights` apply to."""
+        self._linear()
+        rows = scoring_rows("x", x, self.row_shape, self.columns)
+        return self.recipe.model.transform(self.features.kernel, jnp.asarray(rows))
 
     def _linear(self) -> LinearParams:
         if not isinstance(self.params, LinearParams):
@@ -102,7 +108,7 @@ def fit(
     Args:
         recipe: From `shallow` or `deep`.
         data: From `Data.from_groups`, or a split's `train`.
-        key: The source of all randomness. Shallow fits use none.
+        key: The source of all randomness. Shallow fits use it only for a kernel's map.
         validation: Partly labeled rows for a deep recipe's early stopping, with an anomaly among
             them. Without them, a recipe with `patience` holds out a fifth of each group.
         progress: Show a progress bar, if a deep fit takes over three seconds.
@@ -148,7 +154,7 @@ def _like(data: Data, validation: Data) -> Data:
 
 
 def _refuse_missing_groups(recipe: Recipe, data: Data) -> None:
-    a = recipe.objective.a
+    a = getattr(recipe.objective, "a", None)
     if checks.is_traced((a, data.groups)):
         return
     has_normal, has_anomaly, has_pool = (np.asarray(mask).any() for mask in data.groups)
@@ -173,7 +179,7 @@ def score(fitted: Fitted, x: Any) -> Array:
     rows = scoring_rows("x", x, fitted.row_shape, fitted.columns)
 
     def of(rows: Any) -> Array:
-        return Batch().lift(predict)(fitted.recipe, (fitted.features, rows), fitted.params)
+        return predict(fitted.recipe, (fitted.features, rows), fitted.params, Batch())
 
     if len(rows) == 0:
         return jnp.zeros(0, rows.dtype)
@@ -190,7 +196,12 @@ def score(fitted: Fitted, x: Any) -> Array:
     return jax.device_put(scores)
 
 
-def predict(recipe: Recipe, shared: tuple[Any, Array], params: Any) -> Array:
-    """`score` with no checks, in the form that `Batch.lift` takes."""
+def predict(recipe: Recipe, shared: tuple[Any, Array], params: Any, batch: Batch) -> Any:
+    """`score` with no checks, for a batch of runs. `shared` is the features and the rows."""
+    apply = _apply if getattr(recipe.model, "on_host", False) else batch.lift(_apply)
+    return apply(recipe, shared, params)
+
+
+def _apply(recipe: Recipe, shared: tuple[Any, Array], params: Any) -> Array:
     features, x = shared
     return recipe.model.apply(features, params, x)

@@ -188,6 +188,17 @@ def get(loss: str | Elementwise) -> Loss:
     return _BY_NAME[loss]
 
 
+def facts(loss: str | Elementwise, *names: str) -> list[Any]:
+    """These attributes of a loss, which must be known."""
+    loss = get(loss)
+    if unknown := [name for name in names if getattr(loss, name) is None]:
+        raise ValueError(
+            f"This needs the loss's {', '.join(unknown)}. Give them with rad.losses.Loss(f, ...); "
+            "rad.bounds.check_condition finds b1, b2 and b3."
+        )
+    return [getattr(loss, name) for name in names]
+
+
 @part
 class Choice:
     """One of several losses, picked by a number, so that one compiled program serves them all."""

@@ -22,6 +22,8 @@ class MLP(nn.Module):
         dropout: The share of each hidden layer's outputs that is dropped in training.
         activation: The hidden layers' nonlinearity.
         standardize: Have `fit` centre and scale the inputs by the training rows.
+        bias: Give the dense layers biases.
+        outputs: More than one is for Deep SAD.
     """
 
     widths: Sequence[int] = (64, 64)
@@ -29,16 +31,18 @@ class MLP(nn.Module):
     dropout: float = 0.0
     activation: Callable[[Array], Array] = nn.relu
     standardize: bool = True
+    bias: bool = True
+    outputs: int = 1
 
     @nn.compact
     def __call__(self, x: Array, train: bool = False) -> Array:
         x = x.reshape(len(x), -1)
         for width in self.widths:
-            x = nn.Dense(width, use_bias=not self.batch_norm)(x)
+            x = nn.Dense(width, use_bias=self.bias and not self.batch_norm)(x)
             if self.batch_norm:
                 x = Norm(affine=True)(x, train)
             x = nn.Dropout(self.dropout, deterministic=not train)(self.activation(x))
-        return nn.Dense(1)(x)[:, 0]
+        return _output(x, self.outputs, self.bias)
 
 
 class LeNet(nn.Module):
@@ -51,11 +55,13 @@ class LeNet(nn.Module):
         channels: The convolutions' sizes.
         widths: The hidden dense layers' sizes.
         dropout: The share of each dense layer's inputs that is dropped in training.
+        outputs: More than one is for Deep SAD.
     """
 
     channels: Sequence[int] = (8, 4)
     widths: Sequence[int] = (32,)
     dropout: float = 0.0
+    outputs: int = 1
 
     @nn.compact
     def __call__(self, x: Array, train: bool = False) -> Array:
@@ -63,7 +69,7 @@ class LeNet(nn.Module):
         drop = nn.Dropout(self.dropout, deterministic=not train)
         for width in self.widths:
             x = nn.leaky_relu(Norm()(nn.Dense(width, use_bias=False)(drop(x)), train))
-        return nn.Dense(1, use_bias=False)(drop(x))[:, 0]
+        return _output(drop(x), self.outputs, bias=False)
 
 
 class AllConvolutional(nn.Module):
@@ -120,6 +126,11 @@ class Sphere(nn.Module):
         return 4 * (distance - 1) + self.param("offset", nn.initializers.zeros, ())
 
 
+def _output(x: Array, outputs: int, bias: bool) -> Array:
+    x = nn.Dense(outputs, use_bias=bias)(x)
+    return x[:, 0] if outputs == 1 else x
+
+
 def _pooled_features(x: Array, channels: Sequence[int], train: bool) -> Array:
     x = _as_images(x, smallest=2 ** len(channels)).transpose(1, 2, 3, 0)
     for count in channels:
@@ -157,6 +168,10 @@ def is_image(row_shape: tuple[int, ...]) -> bool:
     return len(row_shape) in (2, 3) and min(row_shape[:2]) >= 8 and row_shape[2:] <= (4,)
 
 
-def default(row_shape: tuple[int, ...]) -> nn.Module:
-    """The network that `rad.deep()` uses for rows of this shape."""
+def default(row_shape: tuple[int, ...], embeds: bool = False) -> nn.Module:
+    """The network that `rad.deep()` uses for rows of this shape; if `embeds`, for Deep SAD."""
+    if embeds:
+        return (
+            LeNet((8, 16), (), outputs=32) if is_image(row_shape) else MLP(bias=False, outputs=32)
+        )
     return Sphere(channels=(8, 16)) if is_image(row_shape) else Sphere(widths=(64, 64), size=32)

@@ -1,4 +1,9 @@
-"""What a fit minimises, apart from the penalty."""
+"""What a fit minimises, apart from the penalty: rAD's risks and those of its rivals.
+
+All but Deep SAD and DevNet are a plain part plus a bracket, both linear in four means of the loss:
+P+, N-, and the pool's and one labeled group's cost of the same label. For rAD those last two are U+
+and N+. PU learning mirrors it, with U- and P-.
+"""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -7,69 +12,117 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax import losses, risks
+from rad_jax import checks, losses, risks
 from rad_jax.data import Groups
-from rad_jax.settings import part, refuse_unknown, setting
+from rad_jax.settings import optional, part, real, refuse_unknown, setting
 
-RISKS = ("nonnegative", "unbiased", "absolute", "corrective")
-
-
-@part
-class UnbiasedRisk:
-    """R2, with its loss and its two numbers."""
-
-    loss: losses.Choice = setting(losses.Choice.parse)
-    a: Any = setting(risks.parse_a)
-    anomaly_prior: Any = setting(risks.parse_prior)
-
-    def usual_a(self) -> float:
-        """`a` when it is left unset and all three groups have rows."""
-        return risks.UNBIASED_A
-
-    def settled(self, sizes: Array) -> Self:
-        """This objective with `a` decided, for data with these three group sizes."""
-        return replace(self, a=risks.settle_a(self.a, self.usual_a(), sizes[0] > 0, sizes[2] > 0))
-
-    def lacks_group(self, sizes: Array) -> Array:
-        """Whether a group that this settled objective needs is empty."""
-        normal, anomaly, unlabeled = sizes == 0
-        return anomaly | (normal & (self.a < 1)) | (unlabeled & (self.a > 0))
-
-    def coefficients(self) -> Array:
-        """The weights of the four means (see `RiskTerms`), in which R2 is linear."""
-
-        def risk(means: Array) -> Array:
-            terms = risks.terms_of(means, self.anomaly_prior)
-            return risks.combine(terms, terms.bracket, self.a, self.anomaly_prior)
-
-        return jax.vmap(risk)(jnp.eye(4))
+RAD = ("unbiased", "nonnegative", "absolute", "corrective")
+PU = ("upu", "nnpu")
+OWN_LOSS = ("deep_sad", "devnet")
+NAMES = (*RAD, "supervised", *PU, *OWN_LOSS)
+DEVNET_MARGIN = 5
 
 
 def _parse_risk(name: str, risk: Any) -> str:
     risk = {risks.nonnegative_risk: "nonnegative", risks.unbiased_risk: "unbiased"}.get(risk, risk)
-    refuse_unknown(name, [risk], RISKS)
+    refuse_unknown(name, [risk], NAMES)
     return risk
 
 
 @part
-class Risk(UnbiasedRisk):
-    """R2, or R1 with one of three treatments of a negative bracket. See `rad.deep`."""
+class Objective:
+    """A risk by name, with its loss and its numbers. `rad.deep` describes them."""
 
+    loss: losses.Choice = setting(losses.Choice.parse)
+    a: Any = setting(risks.parse_a)
+    anomaly_prior: Any = setting(risks.parse_prior)
     risk: str = setting(_parse_risk, static=True)
+    eta: Any = setting(optional(real(0, ends="()")))
 
-    def usual_a(self) -> float:
-        return risks.UNBIASED_A if self.risk == "unbiased" else risks.NONNEGATIVE_A
+    def check(self) -> None:
+        """Refuse settings that would have no effect."""
+        idle = {"a": self.a is not None and self.risk not in RAD}
+        idle["eta"] = self.eta is not None and self.risk != "deep_sad"
+        if self.risk in OWN_LOSS and not checks.is_traced(self):
+            idle["loss"] = self.loss.options[self.loss.index] is not losses.logistic
+            idle["anomaly_prior"] = abs(self.anomaly_prior - 0.2) > 1e-6
+        if names := [name for name, is_idle in idle.items() if is_idle]:
+            raise ValueError(
+                f"risk={self.risk!r} doesn't use {' or '.join(names)}. Leave it unset."
+            )
 
-    def clips(self, terms: risks.RiskTerms) -> Array:
-        """Whether the bracket counts and is negative, so that R1 and R2 differ."""
-        return self.a * terms.bracket < 0
+    @property
+    def mirrored(self) -> bool:
+        """Whether the last two means are U- and P-."""
+        return self.risk in PU
 
-    def on_batch(self, scores: Array, groups: Groups) -> tuple[Array, Array, risks.RiskTerms]:
-        """What a step descends, the risk, and its terms."""
-        terms = self.loss.switch(lambda f: risks.measure(scores, groups, f, self.anomaly_prior))
-        treated = {"unbiased": terms.bracket, "absolute": abs(terms.bracket)}
-        bracket = treated.get(self.risk, jnp.maximum(terms.bracket, 0))
-        risk = risks.combine(terms, bracket, self.a, self.anomaly_prior)
-        if self.risk == "corrective":
-            return jnp.where(self.clips(terms), -self.a * terms.bracket, risk), risk, terms
-        return risk, risk, terms
+    @property
+    def clipped(self) -> bool:
+        """Whether a negative bracket counts as zero."""
+        return self.risk in ("nonnegative", "corrective", "nnpu")
+
+    def settled(self, sizes: Array) -> Self:
+        """This objective with `a` decided, for data with these three group sizes."""
+        usual = risks.UNBIASED_A if self.risk == "unbiased" else risks.NONNEGATIVE_A
+        a = risks.settle_a(self.a, usual, sizes[0] > 0, sizes[2] > 0)
+        return replace(self, a=a if self.risk in RAD else 0.0)
+
+    def lacks_group(self, sizes: Array) -> Array:
+        """Whether a group that this settled objective needs is empty."""
+        normal, anomaly, unlabeled = sizes == 0
+        if self.risk in OWN_LOSS:
+            return anomaly | (normal & unlabeled)
+        return anomaly | (normal & (self.a < 1)) | (unlabeled & ((self.a > 0) | self.mirrored))
+
+    def parts(self, means: Any, sizes: Array) -> tuple[Array, Array]:
+        """The plain part and the weighted bracket of a settled objective, from the four means."""
+        if not self.mirrored:
+            terms = risks.terms_of(means, self.anomaly_prior)
+            return risks.labeled_part(terms, self.a, self.anomaly_prior), self.a * terms.bracket
+        normal, anomaly, unlabeled, normal_as_anomaly = means
+        share, pp = sizes[1] / (sizes[1] + sizes[2]), 1 - self.anomaly_prior  # N joins U.
+        return pp * normal, share * anomaly + (1 - share) * unlabeled - pp * normal_as_anomaly
+
+    def coefficients(self, sizes: Array) -> tuple[Array, Array]:
+        """The weights of the four means in the plain part and in the bracket."""
+        return jax.vmap(lambda means: self.parts(means, sizes))(jnp.eye(4))
+
+    @property
+    def records(self) -> tuple[str, ...]:
+        """The names of what `on_batch` records."""
+        if self.risk in OWN_LOSS:
+            return "risk", "normal", "anomaly", "unlabeled"
+        fourth = "normal_as_anomaly" if self.mirrored else "anomaly_as_normal"
+        return "risk", "normal", "anomaly", "unlabeled", fourth, "bracket", "clipped"
+
+    def on_batch(self, scores: Array, groups: Groups, sizes: Array) -> tuple[Array, Array]:
+        """What a step descends, and the records, on a batch from data with these group sizes."""
+        if self.risk in OWN_LOSS:
+            records = self._with_own_loss(scores, groups, sizes)
+            return records[0], records
+        means = self.loss.switch(lambda f: risks.four_means(scores, groups, f, self.mirrored))
+        plain, bracket = self.parts(means, sizes)
+        treated = abs(bracket) if self.risk == "absolute" else bracket
+        risk = plain + (jnp.maximum(bracket, 0) if self.clipped else treated)
+        corrects = (bracket < 0) & (self.risk in ("corrective", "nnpu"))
+        shown = bracket if self.mirrored else risks.terms_of(means, self.anomaly_prior).bracket
+        return jnp.where(corrects, -bracket, risk), jnp.stack([risk, *means, shown, bracket < 0])
+
+    def _with_own_loss(self, scores: Array, groups: Groups, sizes: Array) -> Array:
+        costs: tuple[losses.Elementwise, losses.Elementwise]
+        if self.risk == "deep_sad":  # The score is a squared distance, and rows count equally.
+            eta = 1.0 if self.eta is None else self.eta
+            costs = lambda d: d, lambda d: 1 / (d + 1e-6)
+            weights = jnp.stack([eta, eta, 1]) * sizes / sizes.sum()
+        else:  # The anomalies count for half.
+            costs = jnp.abs, lambda s: jax.nn.relu(DEVNET_MARGIN - s)
+            weights = (sizes / (sizes[0] + sizes[2])).at[1].set(1) / 2
+        means = [risks.group_mean(costs[g == 1], scores, mask) for g, mask in enumerate(groups)]
+        return jnp.stack([(weights * jnp.stack(means)).sum(), *means])
+
+    def value(self, scores: Any, groups: Groups) -> Array:
+        """The risk of these scores, of shape (n,) or (n, 1)."""
+        scores = risks.as_scores(scores)
+        groups = groups.checked(len(scores))
+        sizes = jnp.stack(groups).sum(1)
+        return self.settled(sizes).on_batch(scores, groups, sizes)[1][0]

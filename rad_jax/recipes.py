@@ -1,5 +1,6 @@
 """Recipes: what to fit and how, as a pytree whose numbers can be swept."""
 
+import dataclasses
 from typing import Any
 
 import optax
@@ -8,15 +9,16 @@ from rad_jax import losses, settings
 from rad_jax.augment import Crop
 from rad_jax.models.linear import Linear
 from rad_jax.models.network import Network
-from rad_jax.objectives import Risk, UnbiasedRisk
-from rad_jax.penalties import L2, WeightDecay
+from rad_jax.objectives import Objective
+from rad_jax.penalties import ElasticNet, WeightDecay
 from rad_jax.solvers.exact import Exact
+from rad_jax.solvers.external import Estimator, External
 from rad_jax.solvers.gradient import Gradient
 
 
 @settings.part
 class Recipe:
-    """An objective, a model, a penalty and a solver. Build one with `shallow` or `deep`."""
+    """An objective, a model, a penalty and a solver. See `shallow`, `deep` and `baseline`."""
 
     objective: Any
     model: Any
@@ -32,16 +34,22 @@ class Recipe:
     def replace(self, **changes: Any) -> "Recipe":
         """A copy with these settings changed, and checked."""
         settings.refuse_unknown("setting", changes, self.settings)
-        return Recipe(*(settings.update(part, changes) for part in vars(self).values()))
+        recipe = Recipe(*(settings.update(part, changes) for part in vars(self).values()))
+        if isinstance(recipe.solver, Exact):
+            recipe.solver.check_recipe(recipe)
+        if isinstance(recipe.model, Network):
+            model = dataclasses.replace(recipe.model, embeds=recipe.objective.risk == "deep_sad")
+            return dataclasses.replace(recipe, model=model)
+        return recipe
 
     def checked(self) -> "Recipe":
         """This recipe with every setting checked, as JAX's tree functions can change them."""
         return self.replace(**self.settings)
 
     def __repr__(self) -> str:
+        given = {name: value for name, value in self.settings.items() if value is not None}
         shown = ", ".join(
-            f"{name}={getattr(value, '__name__', None) or repr(value)}"
-            for name, value in self.settings.items()
+            f"{k}={getattr(v, '__name__', None) or repr(v)}" for k, v in given.items()
         )
         return f"Recipe({shown})"
 
@@ -49,30 +57,46 @@ class Recipe:
 def shallow(
     loss: str | losses.Elementwise = "modified_huber",
     *,
+    risk: Any = "unbiased",
     a: Any = None,
     anomaly_prior: Any = 0.2,
     l2: Any = None,
+    l1: Any = None,
+    intercept: str = "free",
+    features: str | None = None,
+    width: Any = None,
+    approximation: str | None = None,
+    components: int | None = None,
+    degree: int | None = None,
     tolerance: Any = 1e-4,
-    max_steps: Any = 2000,
+    max_steps: Any = 5000,
 ) -> Recipe:
-    """Shallow rAD: minimise R2 + l2 ‖w‖² over score = <w, x> + b.
+    """Shallow rAD: minimise a risk + l2 ‖w‖² + l1 ‖w‖₁ over score = <w, φ(x)> + b.
 
     Args:
         loss: A name in `rad.losses.NAMES`, or any elementwise function of margins.
+        risk: "unbiased" (R2) or "nonnegative" (R1); or the rivals "supervised", "upu" and "nnpu".
         a: How much of the normal class's risk is estimated from the pool, in [0, 1]. By default
-            0.5, or 1 with no checked normals, or 0 with no pool.
+            0.5 for R2 and 0.1 for R1, or 1 with no checked normals, or 0 with no pool.
         anomaly_prior: The assumed share of anomalies in the pool, in (0, 1).
-        l2: The penalty's weight. The default acts on standardised features, so their units don't
-            matter, and grows with their number.
+        l2, l1: The penalties' weights, or "nonnegative" for one that keeps the objective from going
+            below zero. With both unset, l2 adapts to the features' scale and number.
+        intercept: "free", "penalized" like a weight, or "none".
+        features: None for φ(x) = x, or the kernel "rbf", "laplacian", "polynomial" or "sigmoid".
+        width: The kernel's length scale. By default, one is set for standardised features.
+        approximation: "nystrom" (the default) or "random" features.
+        components: How many features: by default 256 for "nystrom" and 1024 for "random".
+        degree: The polynomial's, by default 3.
         tolerance: The bound on the preconditioned gradient, and on what rounding a loss's kinks
             may add to the objective.
         max_steps: When the solver gives up.
 
-    >>> shallow("hinge", a=0.3).replace(l2=1)
-    Recipe(loss=hinge, a=0.3, anomaly_prior=0.2, l2=1.0, tolerance=0.0001, max_steps=2000)
+    >>> shallow("hinge", a=0.3).replace(l2=1).settings["l2"]
+    1.0
     """
-    objective = UnbiasedRisk(losses.Choice.parse("loss", loss), a, anomaly_prior)
-    return Recipe(objective, Linear(), L2(l2), Exact(tolerance, max_steps)).checked()
+    objective = Objective(losses.Choice.parse("loss", loss), a, anomaly_prior, risk, None)
+    model = Linear(intercept, features, width, approximation, components, degree)
+    return Recipe(objective, model, ElasticNet(l2, l1), Exact(tolerance, max_steps)).checked()
 
 
 def deep(
@@ -82,6 +106,7 @@ def deep(
     risk: Any = "nonnegative",
     a: Any = None,
     anomaly_prior: Any = 0.2,
+    eta: Any = None,
     optimizer: Any = optax.adam,
     learning_rate: Any = None,
     schedule: Any = None,
@@ -103,9 +128,11 @@ def deep(
         loss: A name in `rad.losses.NAMES`, or any elementwise function of margins.
         risk: "nonnegative" is R1, which clips its bracket at zero, and "unbiased" is R2.
             "absolute" is R1 with the bracket's absolute value. "corrective" is R1 with nnPU's
-            step: on a batch whose bracket is negative, it only pushes that back up.
-        a: As in `shallow`, but usually 0.1 for R1.
+            step: on a batch whose bracket is negative, it only pushes that back up. The rivals
+            are "supervised", "upu", "nnpu", "deep_sad" and "devnet"; see docs/rivals.md.
+        a: As in `shallow`.
         anomaly_prior: The assumed share of anomalies in the pool, in (0, 1).
+        eta: Deep SAD's weight on labeled rows, by default 1.
         optimizer: A function from a rate to an optimizer, such as `optax.adam`. A finished
             optimizer, such as `optax.adam(1e-3)`, is used as it is.
         learning_rate: The peak rate, by default 0.003. An Optax schedule also works.
@@ -145,7 +172,7 @@ def deep(
         patience,
         check_every,
     )
-    objective = Risk(losses.Choice.parse("loss", loss), a, anomaly_prior, risk)
+    objective = Objective(losses.Choice.parse("loss", loss), a, anomaly_prior, risk, eta)
     return Recipe(objective, Network(model, start), WeightDecay(weight_decay), solver).checked()
 
 
@@ -169,3 +196,15 @@ def paper_recipe(model: Any, **changes: Any) -> Recipe:
         "average": False,
     }
     return deep(model, **published | changes)
+
+
+def baseline(estimator: Any, rows: str | None = None) -> Recipe:
+    """A scikit-learn or PyOD estimator as a recipe, to fit and sweep on the same splits as rAD.
+
+    Args:
+        estimator: A classifier or an outlier detector, or a pipeline that ends in one.
+        rows: What it is fitted on: "all" (the default for a classifier, which is told that the pool
+            is normal), "labeled", "presumed_normal" (checked normals and the pool; the default for
+            a detector) or "normal".
+    """
+    return Recipe(None, Estimator(estimator), None, External(rows)).checked()

@@ -42,10 +42,14 @@ def terms_of(means: Any, anomaly_prior: Any) -> RiskTerms:
     return RiskTerms(normal, anomaly, unlabeled, as_normal, unlabeled - anomaly_prior * as_normal)
 
 
-def combine(terms: RiskTerms, bracket: Array, a: Any, anomaly_prior: Any) -> Array:
-    """(1 - a) pp P+  +  pn N-  +  a × bracket."""
-    normal_part = (1 - a) * (1 - anomaly_prior) * terms.normal
-    return normal_part + anomaly_prior * terms.anomaly + a * bracket
+def labeled_part(terms: RiskTerms, a: Any, anomaly_prior: Any) -> Array:
+    """(1 - a) pp P+  +  pn N-."""
+    return (1 - a) * (1 - anomaly_prior) * terms.normal + anomaly_prior * terms.anomaly
+
+
+def checked_numbers(a: Any, anomaly_prior: Any) -> tuple[Any, Any]:
+    """The two, if they are in range."""
+    return parse_a("a", a), parse_prior("anomaly_prior", anomaly_prior)
 
 
 def settle_a(a: Any, usual: float, has_normal: Any, has_unlabeled: Any) -> Any:
@@ -53,34 +57,41 @@ def settle_a(a: Any, usual: float, has_normal: Any, has_unlabeled: Any) -> Any:
     return jnp.where(has_normal, jnp.where(has_unlabeled, usual, 0.0), 1.0) if a is None else a
 
 
-def measure(scores: Array, groups: Groups, loss: Any, anomaly_prior: Any) -> RiskTerms:
-    """The terms of a vector of scores."""
+def as_scores(scores: Any) -> Array:
+    """A vector of at least float32."""
+    vector = jnp.asarray(checks.as_vector("scores", scores))
+    return vector.astype(jnp.promote_types(vector.dtype, jnp.float32))
 
-    def mean(margins: Array, mask: Any) -> Array:
-        # Masking the margins too keeps other rows' NaN and overflow out of the gradient.
-        costs = jnp.where(mask, loss(jnp.where(mask, margins, 0)), 0)
-        return costs.sum() / jnp.maximum(mask.sum(), 1)
 
-    means = (
-        mean(-scores, groups.normal),
-        mean(scores, groups.anomaly),
-        mean(-scores, groups.unlabeled),
-        mean(-scores, groups.anomaly),
-    )
-    return terms_of(means, anomaly_prior)
+def group_mean(cost: losses.Elementwise, values: Array, mask: Any) -> Array:
+    """The mean cost of a group's values, or 0 if it is empty."""
+    # Masking the values too keeps other rows' NaN and overflow out of the gradient.
+    costs = jnp.where(mask, cost(jnp.where(mask, values, 0)), 0)
+    return costs.sum() / jnp.maximum(mask.sum(), 1)
+
+
+def four_means(scores: Array, groups: Groups, loss: Any, mirrored: bool = False) -> list[Array]:
+    """P+, N-, U+ and N+; or if mirrored, P+, N-, U- and P-."""
+    margins, corrected = (scores, groups.normal) if mirrored else (-scores, groups.anomaly)
+    return [
+        group_mean(loss, -scores, groups.normal),
+        group_mean(loss, scores, groups.anomaly),
+        group_mean(loss, margins, groups.unlabeled),
+        group_mean(loss, margins, corrected),
+    ]
 
 
 def _risk(
     scores: Any, groups: Groups, loss: Any, a: Any, prior: Any, return_terms: bool, clip: bool
 ) -> Any:
-    scores = jnp.asarray(checks.as_vector("scores", scores))
-    scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
+    scores = as_scores(scores)
     groups = groups.checked(len(scores))
-    a, prior = parse_a("a", a), parse_prior("anomaly_prior", prior)
+    a, prior = checked_numbers(a, prior)
     usual = NONNEGATIVE_A if clip else UNBIASED_A
     a = settle_a(a, usual, groups.normal.any(), groups.unlabeled.any())
-    terms = measure(scores, groups, losses.get(loss), prior)
-    risk = combine(terms, jnp.maximum(terms.bracket, 0) if clip else terms.bracket, a, prior)
+    terms = terms_of(four_means(scores, groups, losses.get(loss)), prior)
+    bracket = jnp.maximum(terms.bracket, 0) if clip else terms.bracket
+    risk = labeled_part(terms, a, prior) + a * bracket
     return (risk, terms) if return_terms else risk
 
 

@@ -98,6 +98,16 @@ def whole(low: int, high: int = 2**31 - 1) -> Parser:
     return parse
 
 
+def one_of(*names: str, **aliases: str) -> Parser:
+    """A parser of one of some names, or of another spelling of one."""
+
+    def parse(name: str, value: Any) -> str:
+        refuse_unknown(name, [value := aliases.get(str(value), value)], names)
+        return str(value)
+
+    return parse
+
+
 def optional(parse: Parser) -> Parser:
     """A parser that also accepts None, which leaves the choice to the library."""
     return lambda name, value: None if value is None else parse(name, value)

@@ -56,8 +56,9 @@ _REMEDIES = {
         "learning rate or raise the penalty, and check that the loss is finite at every margin."
     ),
     Status.MISSING_GROUP: (
-        "A group that the risk needs is empty. It needs a checked anomaly, checked normals "
-        "unless a = 1, and unlabeled rows unless a = 0. Leave a unset to have it follow the data."
+        "A group that the method needs is empty. rAD needs a checked anomaly, checked normals "
+        "unless a = 1, and unlabeled rows unless a = 0; leave a unset to have it follow the data. "
+        "Supervised and PU learning need checked normals, and PU learning a pool."
     ),
     Status.ONE_CLASS_TEST: "The test rows are all of one class. Use more of them.",
 }

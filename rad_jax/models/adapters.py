@@ -28,6 +28,8 @@ class Variables(NamedTuple):
 
     params: Any
     state: Any
+    centre: Any = None
+    """For Deep SAD, the point from which outputs are measured."""
 
 
 def _flags(names: Any, train: bool) -> dict[str, Any]:
@@ -140,7 +142,7 @@ class Nnx:
         from flax import nnx
 
         train = key is not None
-        module = nnx.merge(self.graphs[train], *variables, copy=True)
+        module = nnx.merge(self.graphs[train], variables.params, variables.state, copy=True)
         if key is not None:
             for index, stream in enumerate(
                 jax.tree.leaves(nnx.state(module, nnx.RngKey), is_leaf=_is_variable)

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -13,6 +14,8 @@ from jax import Array
 from rad_jax import checks, networks
 from rad_jax.data import Data
 from rad_jax.models.adapters import Linen, Nnx, Variables
+from rad_jax.models.pieces import map_rows
+from rad_jax.sampling import RowIndex
 from rad_jax.settings import optional, part, setting
 
 SCORING_VALUES = 1 << 17
@@ -65,10 +68,12 @@ class Network:
 
     model: Linen | Nnx | None = setting(optional(_parse_module))
     start: Start | None = setting(optional(Start.parse))
+    embeds: bool = field(default=False, metadata={"static": True})
+    """Whether the score is the output's squared distance from a centre, as in Deep SAD."""
 
     def adapter(self, row_shape: tuple[int, ...]) -> Linen | Nnx:
         """The network for rows of this shape."""
-        return Linen(networks.default(row_shape)) if self.model is None else self.model
+        return Linen(networks.default(row_shape, self.embeds)) if self.model is None else self.model
 
     def scaling(self, data: Data) -> Any:
         """What is subtracted from the inputs and what they are then multiplied by, or None."""
@@ -83,19 +88,35 @@ class Network:
         fresh = self.adapter(x.shape[1:]).init(key, x)
         if self.start is None:
             return fresh
-        given, needed = jax.tree.leaves(self.start.variables), jax.tree.leaves(fresh)
+        given, needed = jax.tree.leaves(self.start.variables[:2]), jax.tree.leaves(fresh)
         if list(map(jnp.shape, given)) != list(map(jnp.shape, needed)):
             raise ValueError(
                 "The variables in `start` don't fit this model and these rows. Pass the model "
                 "that they came from, and all of their collections."
             )
-        return jax.tree.unflatten(jax.tree.structure(fresh), given)
+        centre = self.start.variables.centre if self.embeds else None
+        return jax.tree.unflatten(jax.tree.structure(fresh), given)._replace(centre=centre)
+
+    def centred(self, scaling: Any, variables: Variables, x: Array, index: RowIndex) -> Variables:
+        """`variables` with Deep SAD's centre: the mean output, kept at least 0.1 from zero."""
+        if not self.embeds or variables.centre is not None:
+            return variables
+        outputs = _in_pieces(lambda rows: self._output(scaling, variables, rows, None)[0], x)
+        is_live = jnp.arange(len(x)) < index.sizes.sum()
+        mean = outputs.reshape(len(x), -1)[index.rows].mean(0, where=is_live[:, None])
+        return variables._replace(centre=jnp.copysign(jnp.maximum(abs(mean), 0.1), mean))
+
+    def _output(self, scaling: Any, variables: Variables, x: Array, key: Array | None) -> Any:
+        if scaling is not None:
+            x = (x - scaling[0]) * scaling[1]
+        return self.adapter(x.shape[1:]).apply(variables, x, key)
 
     def forward(self, scaling: Any, variables: Variables, x: Array, key: Array | None) -> Any:
         """One pass: the scores and the new state. It trains with a key, and evaluates without."""
-        if scaling is not None:
-            x = (x - scaling[0]) * scaling[1]
-        output, state = self.adapter(x.shape[1:]).apply(variables, x, key)
+        output, state = self._output(scaling, variables, x, key)
+        if self.embeds:
+            centre = 0 if variables.centre is None else variables.centre
+            output = ((output.reshape(len(x), -1) - centre) ** 2).sum(1)
         if getattr(output, "shape", None) not in ((len(x),), (len(x), 1)):
             raise ValueError(
                 f"The model must give one score a row, but for {len(x)} rows it gave "
@@ -104,25 +125,20 @@ class Network:
         return checks.as_vector("The model's output", output).astype(x.dtype), state
 
     def apply(self, scaling: Any, variables: Variables, x: Array) -> Array:
-        """The scores of the rows of `x`, a few at a time, so that memory doesn't grow with them."""
-        count = math.ceil(x.size / SCORING_VALUES)
-        size = math.ceil(len(x) / count)
-        rows = jnp.arange(count * size).reshape(count, size)
-
-        def some(rows: Array) -> Array:
-            return self.forward(scaling, variables, jnp.take(x, rows, 0, mode="clip"), None)[0]
-
+        """The scores of the rows of `x`."""
         # An accelerator's usual low precision would let a score vary with the size of its batch.
         with jax.default_matmul_precision("highest"):
-            return jax.lax.map(some, rows).ravel()[: len(x)]
+            return _in_pieces(lambda rows: self.forward(scaling, variables, rows, None)[0], x)
+
+
+def _in_pieces(function: Any, x: Array) -> Array:
+    return map_rows(function, x, max(1, SCORING_VALUES // math.prod(x.shape[1:])))
 
 
 @jax.jit
 def _standardizer(data: Data) -> tuple[Array, Array]:
     """Each value's mean, and one over its spread: its own in a table, and all pixels' in images."""
-    live = jnp.stack(data.groups).any(0)
-    where, pivot = live.reshape(-1, *[1] * (data.x.ndim - 1)), data.x[live.argmax()]
-    mean, variance = (f(data.x - pivot, 0, where=where) for f in (jnp.mean, jnp.var))
-    if networks.is_image(pivot.shape):
+    mean, variance = data.moments()
+    if networks.is_image(mean.shape):
         variance = variance.mean()
-    return pivot + mean, jnp.where(variance > 0, jax.lax.rsqrt(variance), 0)
+    return mean, jnp.where(variance > 0, jax.lax.rsqrt(variance), 0)

@@ -8,14 +8,18 @@ from jax.custom_batching import sequential_vmap
 from rad_jax.solvers.design import Design
 
 
-def solve_square(design: Design, coefficients: Array, ridge: Array) -> tuple[Array, Array]:
-    """Minimise R2 + θ·(ridge θ) / 2 under the square loss.
+def solve_square(
+    design: Design, coefficients: Array, ridge: Array, has_intercept: bool
+) -> tuple[Array, Array]:
+    """Minimise coefficients·means + θ·(ridge θ) / 2 under the square loss.
 
     Returns:
         θ, and a matrix W with WᵀW the inverse of that objective's Hessian.
     """
     hessian = jnp.tensordot(coefficients, design.moments, 1) + jnp.diag(ridge)
     target = coefficients @ design.means
+    moves = jnp.ones_like(ridge).at[-1].set(has_intercept)
+    hessian = hessian * jnp.outer(moves, moves)
 
     # A little extra on the diagonal lets constant and duplicated columns factorise with no penalty.
     diagonal = jnp.diagonal(hessian)
@@ -25,6 +29,7 @@ def solve_square(design: Design, coefficients: Array, ridge: Array) -> tuple[Arr
     whiten = jax.lax.platform_dependent(
         hessian + jnp.diag(jitter), cpu=sequential_vmap(_inverse_factor), default=_inverse_factor
     )
+    whiten = whiten * moves
     theta = whiten @ target @ whiten
     return theta + whiten @ (jitter * theta) @ whiten, whiten  # Takes the jitter's bias out.
 

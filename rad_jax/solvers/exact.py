@@ -1,6 +1,5 @@
 """The solver of linear models: the closed form, and then BFGS for any other loss."""
 
-import math
 from typing import Any
 
 import jax
@@ -10,13 +9,14 @@ from jax import Array
 from rad_jax.batching import Batch
 from rad_jax.data import Data
 from rad_jax.devices import on_cpu
-from rad_jax.models.linear import LinearParams
+from rad_jax.models.linear import LinearFeatures, LinearParams
 from rad_jax.settings import part, real, setting, whole
 from rad_jax.solvers import closed_form, design, quasi_newton
 from rad_jax.solvers.linear_problem import Problem
 from rad_jax.solvers.report import Report
 from rad_jax.status import Status
 
+RISKS = ("unbiased", "nonnegative", "supervised", "upu", "nnpu")
 MAX_RANK = 10_000
 """The limit on the smaller of rows and features: the solver holds square matrices of that size."""
 
@@ -28,18 +28,37 @@ class Exact:
     tolerance: Any = setting(real(0, ends="()"))
     max_steps: Any = setting(whole(1))
 
+    def check_recipe(self, recipe: Any) -> None:
+        """Refuse what this solver can't do."""
+        if recipe.objective.risk not in RISKS:
+            raise ValueError(
+                f"risk={recipe.objective.risk!r} needs rad.deep. Choose from: {', '.join(RISKS)}."
+            )
+        if recipe.penalty.has_rule and recipe.objective.risk != "unbiased":
+            raise ValueError("A 'nonnegative' penalty is for risk='unbiased'. Give a number.")
+
     def prepare(
         self, recipe: Any, data: Data, key: Array, validation: Data | None = None
-    ) -> tuple[Array, design.Design]:
+    ) -> tuple[LinearFeatures, design.Design]:
         """What the model needs of the training rows, and what `solve` needs."""
+        model, penalty = recipe.model, recipe.penalty
         if validation is not None:
             raise ValueError("validation is for deep fits. A shallow one is solved exactly.")
-        if _rank(data) > MAX_RANK:
+        if _rank(recipe, data) > MAX_RANK:
             raise ValueError(
                 f"The data has shape {data.x.shape}, and a shallow fit takes at most {MAX_RANK:,} "
-                "features or else at most that many rows. Reduce the features first."
+                "features, or with no l1 at most that many rows. Reduce the features first."
             )
-        return design.build(data, recipe.penalty.standardizes)
+        feature_map = model.fit_map(data, key)
+        layout = design.Layout(
+            recipe.objective.mirrored,
+            model.intercept,
+            penalty.standardizes(model),
+            penalty.l1 is None,
+        )
+        x = model.transform(feature_map, data.x)
+        centre, built = design.build(x, data.groups, data.head, layout)
+        return LinearFeatures(feature_map, centre), built
 
     def solve(
         self, recipe: Any, prepared: design.Design, batch: Batch, progress: bool = False
@@ -47,9 +66,13 @@ class Exact:
         """Fit a batch of runs."""
         return batch.lift(_solve)(recipe, prepared, None)
 
+    def split_bytes(self, recipe: Any, data: Data) -> int:
+        """The working memory for one split."""
+        return 6 * max(data.x.nbytes, 4 * len(data.x) * recipe.model.size(data))
+
     def batch(self, recipe: Any, data: Data, wanted: Batch, memory: int) -> Batch:
         """The batch to use for these many seeds and settings, within `memory` bytes."""
-        rank, rows = _rank(data), len(data.x)
+        rank, rows = _rank(recipe, data), len(data.x)
         run_bytes = 4 * (8 * rank**2 + 8 * rows)
         # Eight columns of a narrow product cost little more than one. Always using eight gives
         # grids of every size one program, and each run the same arithmetic in all of them.
@@ -57,34 +80,37 @@ class Exact:
         settings = max(1, min(settings, memory // run_bytes))
         if on_cpu():
             return Batch(1, settings)
-        seed_bytes = settings * run_bytes + 6 * data.x.nbytes
+        seed_bytes = settings * run_bytes + self.split_bytes(recipe, data)
         return Batch(max(1, min(wanted.seeds, memory // seed_bytes)), settings)
 
 
-def _rank(data: Data) -> int:
-    return min(len(data.x), math.prod(data.x.shape[1:]))
+def _rank(recipe: Any, data: Data) -> int:
+    features = recipe.model.size(data)
+    return min(len(data.x), features) if recipe.penalty.l1 is None else features
 
 
 @jax.default_matmul_precision("highest")
 def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report]:
-    objective, solver = recipe.objective.settled(d.sizes), recipe.solver
-    l2 = recipe.penalty.strength(d.varying, objective.loss)
-    ridge, coefficients = 2 * l2 * d.penalized, objective.coefficients()
-    problem = Problem(d, coefficients, ridge, objective.loss)
+    sizes, solver, intercept = d.sizes[:3], recipe.solver, recipe.model.intercept
+    objective = recipe.objective.settled(sizes)
+    l2, l1 = recipe.penalty.weights(d.geometry(), objective, recipe.model)
+    plain, bracket = objective.coefficients(sizes)
+    lasso = None if recipe.penalty.l1 is None else l1 * d.penalized
+    parts = (plain, bracket) if objective.clipped else (plain + bracket, None)
+    problem = Problem(d, objective.loss, parts[0], parts[1], 2 * l2 * d.penalized, lasso)
 
-    start, whiten = closed_form.solve_square(d, coefficients, ridge)
-    lacks_group = objective.lacks_group(d.sizes)
-    theta, steps, status = quasi_newton.minimize(
-        problem.evaluate,
-        start,
-        whiten,
-        smooth=objective.loss.trait(lambda loss: loss.smooth),
-        tolerance=solver.tolerance,
-        max_steps=jnp.where(lacks_group, 0, solver.max_steps),
+    # At first, the rounded L1 penalty curves as a ridge does.
+    ridge = problem.ridge + (0 if lasso is None else lasso / problem.zone(quasi_newton.FIRST_WIDTH))
+    start, whiten = closed_form.solve_square(d, plain + bracket, ridge, intercept != "none")
+    lacks_group = objective.lacks_group(sizes)
+    max_steps = jnp.where(lacks_group, 0, solver.max_steps)
+    theta, width, steps, status = quasi_newton.minimize(
+        problem.evaluate, start, whiten, problem.smooth, solver.tolerance, max_steps
     )
+    theta = problem.zeroed(theta, width)
 
     may_collapse = objective.loss.trait(lambda loss: not (loss.smooth and loss.convex))
-    if may_collapse is False:
+    if may_collapse is False or lasso is not None or intercept != "free":
         value, collapsed = problem.value(theta), jnp.bool_(False)
     else:
         # Where classes overlap, a constant score can be optimal, and then what is left of the
@@ -96,5 +122,10 @@ def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report
 
     status = jnp.where(jnp.isfinite(value), status, Status.DIVERGED)
     status = jnp.where(lacks_group, Status.MISSING_GROUP, status)
-    details = {"a": jnp.asarray(objective.a), "l2": jnp.asarray(l2), "collapsed": collapsed}
+    details = {
+        "a": jnp.asarray(objective.a),
+        "l2": jnp.asarray(l2),
+        "l1": jnp.asarray(l1),
+        "collapsed": collapsed,
+    }
     return LinearParams(d.weights(theta), theta[-1]), Report(value, steps, status, details, {})

@@ -136,6 +136,10 @@ class Gradient:
                 break
         return call(training.finish, state)
 
+    def split_bytes(self, recipe: Any, data: Data) -> int:
+        """The working memory for one split."""
+        return 6 * data.x.nbytes
+
     def batch(self, recipe: Any, data: Data, wanted: Batch, memory: int) -> Batch:
         """The batch to use for these many seeds and settings, within `memory` bytes."""
         if on_cpu():
@@ -155,7 +159,7 @@ class Gradient:
         sizes = jax.tree.leaves(jax.eval_shape(kept_for_gradient, rows))
         run_bytes = 8 * sum(leaf.size for leaf in sizes) + (16 << 20)
         settings = max(1, min(wanted.settings, memory // run_bytes))
-        seed_bytes = settings * run_bytes + 6 * data.x.nbytes
+        seed_bytes = settings * run_bytes + self.split_bytes(recipe, data)
         return Batch(max(1, min(wanted.seeds, memory // seed_bytes)), settings)
 
 

@@ -1,6 +1,6 @@
-"""R2 of a linear model plus a ridge, as a function of the solver's coordinates θ."""
+"""A linear model's penalised risk, as a function of the solver's coordinates θ."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,28 +10,71 @@ from rad_jax import losses
 from rad_jax.solvers import smoothing
 from rad_jax.solvers.design import Block, Design
 
+ZERO_ZONE = 1 / 16
+"""The L1 penalty's kink is rounded over this share of the width, in units of the scores."""
+
 
 class Problem(NamedTuple):
-    """Σ over terms of coefficient × mean loss, plus θ·(ridge θ) / 2."""
+    """plain·means + max(0, bracket·means) + θ·(ridge θ) / 2 + lasso·|θ|, of the four loss means.
+
+    An objective with no clip has it all in `plain`, and None for `bracket`.
+    """
 
     design: Design
-    coefficients: Array
-    ridge: Array
     loss: losses.Choice
+    plain: Array
+    bracket: Array | None
+    ridge: Array
+    lasso: Array | None
 
-    def value(self, theta: Array) -> Array:
-        """The objective, with no rounding."""
-        per_cost = self.design.per_cost(self.coefficients)
+    @property
+    def smooth(self) -> Any:
+        """Whether there are no kinks to round."""
+        if self.bracket is not None or self.lasso is not None:
+            return False
+        return self.loss.trait(lambda loss: loss.smooth)
 
-        def risk(block: Block) -> Array:
+    def _combined(self, coefficients: Array, theta: Array) -> Array:
+        per_cost = self.design.per_cost(coefficients)
+
+        def of_block(block: Block) -> Array:
             margins = theta @ block.signed
             return _sum(self.loss.switch(lambda loss: block.spread(per_cost) * loss(margins)))
 
-        return self.design.total(risk) + self.ridge @ theta**2 / 2
+        return self.design.total(of_block)
+
+    def value(self, theta: Array) -> Array:
+        """The objective, with no rounding."""
+        value = self._combined(self.plain, theta) + self.ridge @ theta**2 / 2
+        if self.bracket is not None:
+            value += jnp.maximum(self._combined(self.bracket, theta), 0)
+        return value if self.lasso is None else value + self.lasso @ abs(theta)
 
     def evaluate(self, theta: Array, width: Array) -> tuple[Array, Array]:
         """The gradient with kinks rounded to this width, and what that rounding may cost."""
-        per_cost = self.design.per_cost(self.coefficients)
+        coefficients, gradient, rounding = self.plain, self.ridge * theta, jnp.zeros_like(width)
+        if self.bracket is not None:
+            bracket = self._combined(self.bracket, theta)
+            share = jnp.clip(0.5 + bracket / (2 * width), 0, 1)
+            coefficients += share * self.bracket
+            rounding += jnp.maximum(bracket, 0) - share * bracket
+        if self.lasso is not None:
+            sign = jnp.clip(theta / self.zone(width), -1, 1)
+            gradient += self.lasso * sign
+            # Zeroing the weights in the zone moves the scores, by this root mean square.
+            dropped = theta - self.zeroed(theta, width)
+            moved = jnp.sqrt(abs(dropped @ self.design.moments.mean(0) @ dropped))
+            curved = self.loss.trait(lambda loss: loss.smooth) & (self.bracket is None)
+            rounding += self.lasso @ (abs(theta) - sign * theta) + jnp.where(
+                curved, moved**2, moved / 2
+            )
+        of_risk, of_kinks = self._risk_gradient(coefficients, theta, width)
+        return gradient + of_risk, rounding + of_kinks
+
+    def _risk_gradient(
+        self, coefficients: Array, theta: Array, width: Array
+    ) -> tuple[Array, Array]:
+        per_cost = self.design.per_cost(coefficients)
 
         def of_block(block: Block) -> tuple[Array, Array]:
             margins = theta @ block.signed
@@ -48,13 +91,26 @@ class Problem(NamedTuple):
             # The barrier keeps XLA from swapping the product's sides, which halves its CPU speed.
             return jax.lax.optimization_barrier(block.signed @ pull), rounding
 
-        gradient, rounding = self.design.total(of_block)
-        return gradient + self.ridge * theta, rounding
+        return self.design.total(of_block)
+
+    def zone(self, width: Any) -> Array:
+        """How near zero each weight must be for the rounded L1 penalty to treat it as zero."""
+        size = jnp.diagonal(self.design.moments.mean(0))
+        return ZERO_ZONE * width * jnp.where(size > 0, jax.lax.rsqrt(size), 1)
+
+    def zeroed(self, theta: Array, width: Array) -> Array:
+        """θ with exact zeros where the L1 penalty holds it at its kink."""
+        if self.lasso is None:
+            return theta
+        return jnp.where((self.lasso > 0) & (abs(theta) < self.zone(width)), 0, theta)
 
     def nearly_constant(self, like: Array, spread: Array) -> Array:
         """The best constant score, plus the weights of `like` shrunk to scores of this spread."""
         levels = jnp.arange(-128, 129, dtype=like.dtype) / 8
-        risks = self.coefficients @ self.loss(jnp.outer(self.design.means[:, -1], levels))
+        means = self.loss(jnp.outer(self.design.signs, levels))
+        risks = self.plain @ means
+        if self.bracket is not None:
+            risks += jnp.maximum(self.bracket @ means, 0)
         level = levels[jnp.argmin(risks + abs(levels) * spread / 100)]
         direction = like.at[-1].set(0)
         size = jnp.sqrt(direction @ self.design.moments.mean(0) @ direction)

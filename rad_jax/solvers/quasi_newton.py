@@ -43,7 +43,7 @@ def minimize(
     smooth: Any,
     tolerance: Any,
     max_steps: Any,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     """Find a stationary point.
 
     Args:
@@ -55,7 +55,7 @@ def minimize(
         max_steps: The most trial points after the first.
 
     Returns:
-        θ, the number of trial points after the first, and the status.
+        θ, the last width, the number of trial points after the first, and the status.
     """
 
     def turn(s: _State) -> _State:
@@ -122,7 +122,7 @@ def minimize(
     end = jax.lax.while_loop(
         lambda s: (s.status == Status.STEP_LIMIT) & (s.steps < max_steps), turn, initial
     )
-    return end.theta, end.steps, end.status
+    return end.theta, end.width, end.steps, end.status
 
 
 def _update(inverse_hessian: Array, moved: Array, change: Array, accept: Array) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from rad_jax import metrics, risks
+from rad_jax import metrics
 from rad_jax.data import Data, Groups
 from rad_jax.models.adapters import Variables
 from rad_jax.sampling import RowIndex
@@ -18,7 +18,6 @@ from rad_jax.status import Status
 ROUND = 64
 """How many steps' batches are drawn at once."""
 CALIBRATION_BATCHES = 8
-HISTORY = ("risk", *risks.RiskTerms._fields, "clipped")
 
 
 class Prepared(NamedTuple):
@@ -65,9 +64,9 @@ def _key(p: Prepared, purpose: int) -> Array:
 
 def begin(recipe: Any, p: Prepared, _: None) -> State:
     """The state before the first step."""
-    variables = recipe.model.init(_key(p, 0), p.x[:2])
+    variables = recipe.model.centred(p.scaling, recipe.model.init(_key(p, 0), p.x[:2]), p.x, p.rows)
     optimizer = recipe.solver.transformation(1.0).init(variables.params)
-    history = jnp.full((len(p.rates), len(HISTORY)), jnp.nan, p.x.dtype)
+    history = jnp.full((len(p.rates), len(recipe.objective.records)), jnp.nan, p.x.dtype)
     best = None
     if p.validation is not None:
         worst, zero = jnp.array(-jnp.inf, p.x.dtype), jnp.int32(0)
@@ -99,16 +98,18 @@ def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -
     objective, solver = recipe.objective.settled(p.rows.sizes), recipe.solver
 
     def step(at: Array, state: State, rows: Array, group: Array, keys: Array) -> State:
-        params, others = state.variables
+        params = state.variables.params
         x, groups = _inputs(recipe, p, rows, keys[0]), Groups(*(group == g for g in range(3)))
 
         def descended(params: Any) -> tuple[Array, Any]:
             # All groups go through in one call, or batch norm would erase their difference.
-            scores, moved = recipe.model.forward(p.scaling, Variables(params, others), x, keys[1])
-            target, risk, terms = objective.on_batch(scores, groups)
-            return target + recipe.penalty.value(params), (moved, risk, terms)
+            scores, moved = recipe.model.forward(
+                p.scaling, state.variables._replace(params=params), x, keys[1]
+            )
+            target, record = objective.on_batch(scores, groups, p.rows.sizes)
+            return target + recipe.penalty.value(params), (moved, record)
 
-        (value, (others_now, risk, terms)), gradient = convolutions.fast_on_cpu(
+        (value, (others, record)), gradient = convolutions.fast_on_cpu(
             lambda: jax.value_and_grad(descended, has_aux=True)(params)
         )
         updates, optimizer = solver.transformation(p.rates[at]).update(
@@ -124,9 +125,14 @@ def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -
         if average is not None:
             # A mean that weighs step t by t², in which the start soon counts for nothing.
             average = optax.incremental_update(params, average, 3 / (at + 3))
-        record = jnp.stack([risk, *terms, objective.clips(terms)])
         history = state.history.at[at].set(record)
-        return State(Variables(params, others_now), optimizer, average, history, state.best)
+        return State(
+            state.variables._replace(params=params, state=others),
+            optimizer,
+            average,
+            history,
+            state.best,
+        )
 
     def one_round(number: Array, state: State) -> State:
         start = first + number * ROUND
@@ -145,19 +151,20 @@ def _current(recipe: Any, p: Prepared, state: State) -> Variables:
     if state.average is None:
         return state.variables
 
+    averaged = state.variables._replace(params=state.average)
+
     # Batch norm's statistics belong to the latest weights, so they are measured again.
     def measure(drawn: tuple[Array, Array, Array]) -> Any:
         rows, _, keys = drawn
         x = _inputs(recipe, p, rows, keys[0])
-        return statistics.of_batch(
-            lambda others: recipe.model.forward(
-                p.scaling, Variables(state.average, others), x, keys[1]
-            )[1],
-            state.variables.state,
-        )
+
+        def training_pass(others: Any) -> Any:
+            return recipe.model.forward(p.scaling, averaged._replace(state=others), x, keys[1])[1]
+
+        return statistics.of_batch(training_pass, averaged.state)
 
     found = jax.lax.map(measure, _draw(recipe, p, jnp.arange(CALIBRATION_BATCHES)))
-    return Variables(state.average, statistics.pooled(found, state.variables.state))
+    return averaged._replace(state=statistics.pooled(found, averaged.state))
 
 
 def validate(recipe: Any, p: Prepared, state: State, done: Array) -> State:
@@ -172,7 +179,7 @@ def validate(recipe: Any, p: Prepared, state: State, done: Array) -> State:
     scores = recipe.model.apply(p.scaling, variables, p.validation.x)
     masks = jnp.stack(groups)
     auroc = metrics.auroc(scores, groups.anomaly, masks.any(0))
-    risk = recipe.objective.settled(p.rows.sizes).on_batch(scores, groups)[1]
+    risk = recipe.objective.settled(p.rows.sizes).on_batch(scores, groups, p.rows.sizes)[1][0]
 
     better = (auroc > best.auroc) | ((auroc == best.auroc) & (risk < best.risk))
     new = Best(variables, auroc, risk, done, jnp.int32(0), best.curve, best.stopped_at)
@@ -190,7 +197,7 @@ def finish(recipe: Any, p: Prepared, state: State) -> tuple[Variables, Report]:
     """The model and the report."""
     objective, total = recipe.objective.settled(p.rows.sizes), len(p.rates)
     details = {"a": jnp.asarray(objective.a)}
-    history = dict(zip(HISTORY, state.history.T, strict=True))
+    history = dict(zip(objective.records, state.history.T, strict=True))
     if state.best is None:
         variables, steps, kept = _current(recipe, p, state), jnp.int32(total), jnp.int32(total)
     else:

@@ -41,7 +41,8 @@ def sweep(
         recipe: What to fit. The grid's values replace its own.
         task: One of `rad.protocols`, or any function from a key to a `Split`.
         grid: A dict of lists, for all their combinations, or a list of dicts, one a setting. Its
-            keys are the recipe's settings and the protocol's.
+            keys are the recipe's settings, the protocol's, and "method", whose values replace
+            the recipe: a list of recipes and estimators, or a dict that names them.
         seeds: How many seeds, from 0, or the seeds themselves.
         progress: Show a progress bar, if the sweep takes over a second.
 
@@ -146,7 +147,7 @@ def _evaluate(job: plan.Job, prepared: Any, test: Any, is_anomaly: Any) -> Outco
     parts = []
     for block in job.blocks:
         params, report = job.recipe.solver.solve(block.recipes, prepared, batch)
-        scores = batch.lift(predict)(block.recipes, test, params)
+        scores = predict(block.recipes, test, params, batch)
         found = metrics.summarize(scores, truth)
         found |= {"status": report.status, "objective": report.objective, "steps": report.steps}
         parts.append(found)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rad_jax import settings
 from rad_jax.protocols.task import Task
-from rad_jax.recipes import Recipe
+from rad_jax.recipes import Recipe, baseline
 
 MAX_SETTINGS = 1_000_000
 MAX_RUNS = 10_000_000
@@ -39,21 +39,26 @@ def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
     points = _points({} if grid is None else grid, seeds)
     names = list(dict.fromkeys(name for point in points for name in point))
     of_task = settings.current(task) if isinstance(task, Task) else {}
-    settings.refuse_unknown("grid key", names, [*recipe.settings, *of_task])
-
     tasks: dict[Any, Any] = {(): task}  # Settings with equal tasks share their splits.
     expanded = []
     unnamed: dict[str, str] = {}
     for point in points:
-        changed = recipe.replace(**{k: v for k, v in point.items() if k not in of_task})
+        label, method = _method(point.get("method", recipe))
+        settings.refuse_unknown("grid key", point, [*method.settings, *of_task, "method"])
+        changed = method.replace(**{k: v for k, v in point.items() if k in method.settings})
         its_task = settings.update(task, point) if of_task else task
         its_settings = settings.current(its_task) if of_task else {}
         its_task = tasks.setdefault(tuple(its_settings.items()), its_task)
-        values = changed.settings | its_settings
-        expanded.append(
-            Setting(changed, its_task, {name: _cell(name, values[name], unnamed) for name in names})
-        )
+        values = changed.settings | its_settings | {"method": label}
+        cells = {name: _cell(name, values.get(name, ""), unnamed) for name in names}
+        expanded.append(Setting(changed, its_task, cells))
     return expanded
+
+
+def _method(method: Any) -> tuple[Any, Recipe]:
+    """The label and the recipe of a grid's method: a recipe, an estimator, or (name, either)."""
+    label, method = method if isinstance(method, tuple) else (method, method)
+    return label, method if isinstance(method, Recipe) else baseline(method)
 
 
 def _points(grid: Any, seeds: int) -> list[Mapping[str, Any]]:
@@ -69,8 +74,10 @@ def _points(grid: Any, seeds: int) -> list[Mapping[str, Any]]:
 
 
 def _axis(values: Any) -> Any:
-    """The values of one key. A lone value is held fixed."""
-    is_lone = isinstance(values, str) or not isinstance(values, Iterable)
+    """The values of one key. A lone value is held fixed, and a dict names its values."""
+    if isinstance(values, Mapping):
+        return list(values.items())
+    is_lone = isinstance(values, str) or not isinstance(values, Iterable) or hasattr(values, "fit")
     if is_lone or getattr(values, "ndim", 1) == 0:
         return [values]
     return (
@@ -91,9 +98,11 @@ def _refuse_size(count: int, seeds: int) -> None:
 def _cell(name: str, value: Any, unnamed: dict[str, str]) -> Any:
     """A setting's value as a number or text. Objects with no name are numbered as they are met."""
     if value is None:
-        return "none" if name == "augment" else "default"
-    if isinstance(value, str | int | float):
+        return "none" if name in ("augment", "features", "l1") else "default"
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, int | float):
         return value
     text = getattr(value, "__name__", "<lambda>")
-    text = repr(value) if text == "<lambda>" else text
+    text = " ".join(repr(value).split()) if text == "<lambda>" else text
     return unnamed.setdefault(text, f"{name} {len(unnamed) + 1}") if " at 0x" in text else text

@@ -28,7 +28,7 @@ class Block(NamedTuple):
 
 
 class Family(NamedTuple):
-    """Settings with one task and one structure: they share splits, preparation and programs."""
+    """Settings with one task, structure and model: they share splits, preparation and programs."""
 
     task: Any
     recipes: dict[int, Recipe]
@@ -49,7 +49,7 @@ def families(settings: Sequence[Setting]) -> list[Family]:
     found: dict[Any, Family] = {}
     recipes = batching.with_common_losses([setting.recipe for setting in settings])
     for index, (setting, recipe) in enumerate(zip(settings, recipes, strict=True)):
-        key = id(setting.task), jax.tree.structure(recipe)
+        key = id(setting.task), jax.tree.structure(recipe), batching.batch_key(recipe.model)
         found.setdefault(key, Family(setting.task, {})).recipes[index] = recipe
     return list(found.values())
 
@@ -60,7 +60,7 @@ def jobs(family: Family, sample: Data, seeds: int) -> tuple[list[Job], int]:
     for index, recipe in family.recipes.items():
         batchable[batching.batch_key(recipe)].append(index)
 
-    workers, memory = _resources(sample)
+    workers, memory = _resources(recipe.solver.split_bytes(recipe, sample))
     wanted = Batch(seeds, max(map(len, batchable.values())))
     batch = recipe.solver.batch(recipe, sample, wanted, memory // workers)
     # Equal shares leave the least padding.
@@ -91,10 +91,10 @@ def _pieces(items: Any, size: int) -> list[Any]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def _resources(sample: Data) -> tuple[int, int]:
+def _resources(split_bytes: int) -> tuple[int, int]:
     """The number of threads to run jobs on, and the bytes that they may use in all."""
     device = jax.local_devices()[0]
     if device.platform != "cpu":
         return 1, (device.memory_stats() or {}).get("bytes_limit", 4 * HOST_MEMORY) // 4
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, HOST_MEMORY // (16 * sample.x.nbytes))), HOST_MEMORY
+    return max(1, min(cores or 1, HOST_MEMORY // (2 * split_bytes))), HOST_MEMORY
