@@ -47,10 +47,16 @@ def _is_shared(node: Any) -> bool:
     return getattr(node, "shared_in_batch", False)
 
 
-def batch_key(recipe: Any) -> tuple[Any, tuple[Any, ...]]:
+def identity(tree: Any) -> tuple[Any, tuple[Any, ...]]:
+    """A key that is equal for trees of one structure, with equal numbers and the same objects."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple(leaf if np.isscalar(leaf) else id(leaf) for leaf in leaves)
+
+
+def batch_key(recipe: Any) -> tuple[Any, ...]:
     """A recipe's structure and its shared parts. Recipes that agree in both can be batched."""
-    shared = jax.tree.leaves(list(filter(_is_shared, jax.tree.leaves(recipe, is_leaf=_is_shared))))
-    return jax.tree.structure(recipe), tuple(x if np.isscalar(x) else id(x) for x in shared)
+    shared = list(filter(_is_shared, jax.tree.leaves(recipe, is_leaf=_is_shared)))
+    return jax.tree.structure(recipe), identity(shared)
 
 
 def stack_batch(recipes: Sequence[T]) -> T:

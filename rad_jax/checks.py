@@ -26,6 +26,13 @@ def float_type() -> np.dtype:
     return np.dtype(jnp.result_type(float))
 
 
+def as_key(key: Any) -> Any:
+    """A JAX random key."""
+    if not isinstance(key, jax.Array):
+        raise TypeError(f"key must be a JAX key, such as jax.random.key(0), but is {key!r}.")
+    return key
+
+
 def as_vector(name: str, values: Any) -> Any:
     """One value a row. A column of shape (n, 1), as a network's head gives, becomes (n,)."""
     if not isinstance(values, jax.Array):

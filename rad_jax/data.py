@@ -50,12 +50,14 @@ class Data:
         groups: The group of each row.
         head: If given, only the first `head` rows carry labels. It saves solvers work.
         columns: The column names, where the rows came as frames.
+        full: Whether it is known that no row is padding.
     """
 
     x: Any
     groups: Groups
     head: int | None = field(default=None, metadata={"static": True})
     columns: checks.Columns = field(default=None, metadata={"static": True})
+    full: bool = field(default=False, metadata={"static": True})
 
     @classmethod
     def from_groups(cls, *, normal: Any = None, anomaly: Any = None, unlabeled: Any = None) -> Self:
@@ -82,12 +84,18 @@ class Data:
         x = checks.to_float("the data", xp.concatenate(list(parts.values())), columns)
         sizes = [len(parts.get(name, ())) for name in Groups._fields]
         group = np.repeat(np.arange(3), sizes)
-        return cls(x, Groups(group == 0, group == 1, group == 2), sizes[0] + sizes[1], columns)
+        groups = Groups(group == 0, group == 1, group == 2)
+        return cls(x, groups, sizes[0] + sizes[1], columns, full=True)
 
-    def checked(self) -> Self:
-        """This data with float features and boolean masks, or an error that names the fault."""
+    def checked(self, order: checks.Columns = None) -> Self:
+        """This data with float features and boolean masks, or an error that names the fault.
+
+        If the columns have names, `order` picks and orders them.
+        """
         columns = self.columns or checks.column_names(self.x)
         x = checks.to_float("x", checks.as_rows("x", self.x), columns)
+        if columns and order:
+            x, columns = x[:, checks.positions("The data", columns, order)], order
         groups = self.groups.checked(len(x))
         if self.head is not None and not checks.is_traced(groups):
             labeled = np.asarray(groups.normal) | np.asarray(groups.anomaly)
@@ -98,7 +106,7 @@ class Data:
     def bucketed(self) -> "Data":
         """Put labeled rows first and pad to standard sizes, so that like tables share programs."""
         if checks.is_traced(self):
-            return Data(self.x, self.groups, self.head)
+            return replace(self, columns=None)
         normal, anomaly, unlabeled = masks = np.stack(self.groups)
         labeled, pool = np.flatnonzero(normal | anomaly), np.flatnonzero(unlabeled)
         total = _bucket(len(labeled) + len(pool))
@@ -128,7 +136,7 @@ class Data:
                 : max(1, min(round(fraction * len(rows)), len(rows) - 1))
             ]
             held[group, chosen], kept[group, chosen] = True, len(rows) == 1
-        return replace(self, groups=Groups(*kept)), Data(self.x, Groups(*held)).bucketed()
+        return Data(self.x, Groups(*kept), self.head), Data(self.x, Groups(*held)).bucketed()
 
 
 NO_ANOMALY = "At least one checked anomaly is needed, but the anomaly group is empty."
@@ -157,9 +165,9 @@ class Split(NamedTuple):
     x_test: Any
     is_anomaly: Any
 
-    def checked(self) -> "Split":
+    def checked(self, order: checks.Columns = None) -> "Split":
         """This split as arrays, or an error that names the fault."""
-        train = self.train.checked()
+        train = self.train.checked(order)
         x_test = scoring_rows("x_test", self.x_test, train.x.shape[1:], train.columns)
         return Split(train, x_test, checks.as_mask("is_anomaly", self.is_anomaly, len(x_test)))
 
@@ -171,4 +179,7 @@ def scoring_rows(name: str, table: Any, shape: tuple[int, ...], columns: checks.
         raise ValueError(
             f"The rows of {name} have shape {rows.shape[1:]}, but the training rows had {shape}."
         )
-    return rows.astype(checks.float_type(), copy=False)
+    if rows.dtype.itemsize <= checks.float_type().itemsize:
+        return rows.astype(checks.float_type(), copy=False)
+    with np.errstate(over="ignore"):
+        return checks.as_rows(f"{name}, in float32,", rows.astype(np.float32))

@@ -124,9 +124,9 @@ def fit(
     """
     if not isinstance(recipe, Recipe) or not isinstance(data, Data):
         raise TypeError("Call fit(recipe, data, key), as in fit(shallow(), Data.from_groups(...)).")
-    recipe, data = recipe.checked(), data.checked()
+    recipe, data = recipe.checked(), data.checked(recipe.columns)
     _refuse_missing_groups(recipe, data)
-    key = jax.random.key(0) if key is None else key
+    key = jax.random.key(0) if key is None else checks.as_key(key)
     if validation is not None:
         validation = _like(data, validation)
     features, prepared = recipe.solver.prepare(recipe, data.bucketed(), key, validation)
@@ -141,11 +141,8 @@ def fit(
 
 def _like(data: Data, validation: Data) -> Data:
     """Validation rows with the training rows' columns."""
-    validation = validation.checked()
-    x, names = validation.x, validation.columns
-    if names and data.columns:
-        x = x[:, checks.positions("validation", names, data.columns)]
-    x = scoring_rows("validation", x, data.x.shape[1:], None)
+    validation = validation.checked(data.columns)
+    x = scoring_rows("validation", validation.x, data.x.shape[1:], None)
     if not checks.is_traced(validation.groups):
         normal, anomaly, unlabeled = (mask.any() for mask in validation.groups)
         if not (anomaly and (normal or unlabeled)):

@@ -31,12 +31,19 @@ class Recipe:
         parts = vars(self).values()
         return {name: value for part in parts for name, value in settings.current(part).items()}
 
+    @property
+    def columns(self) -> Any:
+        """The columns that the fit it continues from was made on, if any."""
+        return getattr(getattr(self.model, "start", None), "columns", None)
+
     def replace(self, **changes: Any) -> "Recipe":
         """A copy with these settings changed, and checked."""
         settings.refuse_unknown("setting", changes, self.settings)
+        if isinstance(self.solver, Exact) and "risk" in changes:
+            self.solver.check_risk(changes["risk"])
         recipe = Recipe(*(settings.update(part, changes) for part in vars(self).values()))
-        if isinstance(recipe.solver, Exact):
-            recipe.solver.check_recipe(recipe)
+        if getattr(recipe.penalty, "has_rule", False) and recipe.objective.risk != "unbiased":
+            raise ValueError("A 'nonnegative' penalty is for risk='unbiased'. Give a number.")
         if isinstance(recipe.model, Network):
             model = dataclasses.replace(recipe.model, embeds=recipe.objective.risk == "deep_sad")
             return dataclasses.replace(recipe, model=model)
@@ -144,7 +151,7 @@ def deep(
         batch_size: The counts of checked normals, checked anomalies and unlabeled rows in every
             batch; or one number, for plain shuffled epochs.
         augment: A function (key, rows) -> rows, such as `rad.augment.Crop`, or None. "auto" shifts
-            images by up to a pixel, and leaves other rows alone.
+            pictures by up to a pixel for the built-in networks, and otherwise does nothing.
         average: Return a mean of the weights over training, with batch statistics measured
             again, in place of the last weights.
         patience: Stop after this many validation checks without improvement, and return the best

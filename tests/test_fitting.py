@@ -22,7 +22,7 @@ DATA = as_data(GROUPS)
         ({"l2": -1}, r"l2 must be a number in \[0, inf\)"),
         ({"max_steps": 1.5}, "max_steps must be an integer"),
         ({"loss": "log"}, "Choose from: hinge"),
-        ({"lambda": 1}, "Choose from: loss, a, anomaly_prior, l2"),
+        ({"lambda": 1}, "Choose from: loss, a, anomaly_prior.*l2"),
     ],
 )
 def test_bad_settings_are_refused_before_compiling(settings, message, traces):

@@ -4,14 +4,16 @@ An adapter has `init(key, x)`, which gives `Variables`, and `apply(variables, x,
 the output and the new state. It trains if it has a key, and evaluates if that is None.
 """
 
-import contextlib
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
+import flax
 import flax.linen as nn
 import jax
+from flax.traverse_util import flatten_dict
 from jax import Array
 
 from rad_jax.settings import part
@@ -47,23 +49,50 @@ class Linen:
 
     module: nn.Module
 
+    @classmethod
+    def of(cls, module: nn.Module) -> "Linen":
+        """Adapt a module, copying its lists: a later change to one would go unnoticed by jit."""
+        copies: dict[int, nn.Module] = {}  # A submodule that is used twice shares its weights.
+
+        def copy(node: Any) -> Any:
+            if not isinstance(node, nn.Module):
+                return node
+            if id(node) not in copies:
+                names = node.__dataclass_fields__.keys() - {"parent"}
+                fields = {name: getattr(node, name) for name in names}
+                held = {
+                    k: v
+                    for k, v in fields.items()
+                    if isinstance(v, list | dict | tuple | nn.Module)
+                }
+                copies[id(node)] = node.clone(**jax.tree.map(copy, held))
+            return copies[id(node)]
+
+        return cls(copy(module))
+
     def init(self, key: Array, x: Array) -> Variables:
         """New variables."""
         rngs = {"params": key, "dropout": key}
-        return self.wrap(self._in_mode(True).init(rngs, x, **_call_flags(self.module, True)))
+        with nn.intercept_methods(partial(_set_mode, True)):
+            return self.wrap(self._in_mode(True).init(rngs, x, **_call_flags(self.module, True)))
 
     @staticmethod
     def wrap(variables: Any) -> Variables:
         """`Variables` from linen's dict of collections."""
-        state = {k: v for k, v in variables.items() if k not in ("params", "intermediates")}
-        return Variables(variables["params"], state)
+        state = flax.core.unfreeze(flax.core.freeze(variables))
+        params = state.pop("params")
+        # What a module sows is a tuple that grows with every call, and no part of its state.
+        sown = [
+            k for k, v in state.items() if any(type(x) is tuple for x in flatten_dict(v).values())
+        ]
+        return Variables(params, {k: v for k, v in state.items() if k not in sown})
 
     def apply(self, variables: Variables, x: Array, key: Array | None) -> tuple[Any, Any]:
         """The output and the new state."""
         train = key is not None
         # Streams with other names fall back on "params".
         rngs = None if key is None else {"params": key, "dropout": key}
-        with contextlib.nullcontext() if train else nn.intercept_methods(_evaluating):
+        with nn.intercept_methods(partial(_set_mode, train)):
             return self._in_mode(train).apply(
                 {"params": variables.params, **variables.state},
                 x,
@@ -94,18 +123,24 @@ class Linen:
             for name, spec in fields.items()
             if name not in ("parent", "name")
             and (value := getattr(self.module, name)) is not spec.default
+            and repr(value) != repr(spec.default)
         ]
         return " ".join(f"{type(self.module).__name__}({', '.join(changed)})".split())
 
 
-def _evaluating(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-    """Turn off batch statistics and dropout even where a module fixes them on."""
+def _set_mode(train: bool, call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+    """Give Flax's layers a mode where a module sets none, and never let them train when scoring."""
     layer = context.module
-    if context.method_name == "__call__" and isinstance(layer, nn.BatchNorm | nn.Dropout):
-        flag = "deterministic" if isinstance(layer, nn.Dropout) else "use_running_average"
-        if getattr(layer, flag) is None:
-            return call(*args[:1], **kwargs | {flag: True})
-        object.__setattr__(layer, flag, True)
+    if context.method_name != "__call__" or not type(layer).__module__.startswith("flax."):
+        return call(*args, **kwargs)
+    for flag, value in _flags(layer.__dataclass_fields__, train).items():
+        if getattr(layer, flag) is not None:
+            if not train:
+                object.__setattr__(layer, flag, value)
+        elif isinstance(layer, nn.BatchNorm | nn.Dropout) and len(args) > 1:
+            args = args if train else (args[0], value, *args[2:])
+        elif flag in inspect.signature(type(layer).__call__).parameters:
+            kwargs = kwargs if train and kwargs.get(flag) is not None else kwargs | {flag: value}
     return call(*args, **kwargs)
 
 
@@ -149,7 +184,14 @@ class Nnx:
             ):
                 stream[...] = jax.random.split(jax.random.fold_in(key, index), stream.shape)
         output = module(x, **_call_flags(module, train))
-        return output, nnx.split(module, nnx.Param, ...)[-1]
+        state = nnx.split(module, nnx.Param, nnx.Intermediate, ...)[-1]
+        before, after = jax.tree.leaves(variables.state), jax.tree.leaves(state)
+        if not train and any(old is not new for old, new in zip(before, after, strict=True)):
+            raise ValueError(
+                f"{self.name} changes its state after eval(), so a row's score would depend on its "
+                "batch. Don't fix use_running_average or deterministic in its calls."
+            )
+        return output, state
 
     def __repr__(self) -> str:
         return self.name

@@ -18,6 +18,7 @@ from rad_jax.models.pieces import map_rows
 from rad_jax.sampling import RowIndex
 from rad_jax.settings import optional, part, setting
 
+LARGEST_INPUT = 1e6
 SCORING_VALUES = 1 << 17
 """How many input values go through a network at once when scoring."""
 
@@ -28,7 +29,7 @@ def _parse_module(name: str, module: Any) -> Linen | Nnx:
     if isinstance(module, str):
         return Linen(networks.get(module))
     if isinstance(module, nn.Module):
-        return Linen(module)
+        return Linen.of(module)
     # NNX is never imported here, as that fails with some pairs of Flax and JAX versions.
     if (nnx := sys.modules.get("flax.nnx")) and isinstance(module, nnx.Module):
         return Nnx.of(module)
@@ -44,6 +45,7 @@ class Start:
 
     variables: Variables
     scaling: Any
+    columns: checks.Columns = field(default=None, metadata={"static": True})
 
     shared_in_batch: ClassVar[bool] = True
 
@@ -53,13 +55,13 @@ class Start:
         if isinstance(start, cls):
             return start
         if isinstance(getattr(start, "params", None), Variables):
-            return cls(start.params, start.features)
+            return cls(start.params, start.features, start.columns)
         if isinstance(start, Mapping) and "params" in start:
             return cls(Linen.wrap(start), None)
         raise TypeError(f"{name} must be a deep fit, or linen variables with a 'params' entry.")
 
     def __repr__(self) -> str:
-        return f"<weights at {id(self):#x}>"
+        return "weights"
 
 
 @part
@@ -75,27 +77,37 @@ class Network:
         """The network for rows of this shape."""
         return Linen(networks.default(row_shape, self.embeds)) if self.model is None else self.model
 
+    def built_in(self, row_shape: tuple[int, ...]) -> nn.Module | None:
+        """The module, if it is one of `rad.networks`."""
+        module = getattr(self.adapter(row_shape), "module", None)
+        return module if type(module).__module__ == networks.__name__ else None
+
     def scaling(self, data: Data) -> Any:
         """What is subtracted from the inputs and what they are then multiplied by, or None."""
-        if self.start is not None:
+        if self.start is not None and self.start.scaling is not None:
             return self.start.scaling
-        module = getattr(self.adapter(data.x.shape[1:]), "module", None)
-        is_ours = type(module).__module__ == networks.__name__
-        return _standardizer(data) if is_ours and getattr(module, "standardize", False) else None
+        if self.start is None and getattr(self.built_in(data.x.shape[1:]), "standardize", False):
+            return _standardizer(data)
+        largest = jnp.abs(data.x).max()
+        if not checks.is_traced(largest) and largest > LARGEST_INPUT:
+            raise ValueError(
+                f"This network gets the features as given, and can't learn from values as large as "
+                f"{largest:.3g}. Subtract each column's mean and divide by its standard deviation."
+            )
+        return None
 
     def init(self, key: Array, x: Array) -> Variables:
         """The variables that training starts from."""
         fresh = self.adapter(x.shape[1:]).init(key, x)
         if self.start is None:
             return fresh
-        given, needed = jax.tree.leaves(self.start.variables[:2]), jax.tree.leaves(fresh)
-        if list(map(jnp.shape, given)) != list(map(jnp.shape, needed)):
+        given = self.start.variables._replace(centre=None)
+        if jax.tree.map(jnp.shape, given) != jax.tree.map(jnp.shape, fresh):
             raise ValueError(
                 "The variables in `start` don't fit this model and these rows. Pass the model "
                 "that they came from, and all of their collections."
             )
-        centre = self.start.variables.centre if self.embeds else None
-        return jax.tree.unflatten(jax.tree.structure(fresh), given)._replace(centre=centre)
+        return self.start.variables if self.embeds else given
 
     def centred(self, scaling: Any, variables: Variables, x: Array, index: RowIndex) -> Variables:
         """`variables` with Deep SAD's centre: the mean output, kept at least 0.1 from zero."""
@@ -109,7 +121,8 @@ class Network:
     def _output(self, scaling: Any, variables: Variables, x: Array, key: Array | None) -> Any:
         if scaling is not None:
             x = (x - scaling[0]) * scaling[1]
-        return self.adapter(x.shape[1:]).apply(variables, x, key)
+        output, state = self.adapter(x.shape[1:]).apply(variables, x, key)
+        return output, jax.tree.map(_in_type_of, variables.state, state)
 
     def forward(self, scaling: Any, variables: Variables, x: Array, key: Array | None) -> Any:
         """One pass: the scores and the new state. It trains with a key, and evaluates without."""
@@ -129,6 +142,10 @@ class Network:
         # An accelerator's usual low precision would let a score vary with the size of its batch.
         with jax.default_matmul_precision("highest"):
             return _in_pieces(lambda rows: self.forward(scaling, variables, rows, None)[0], x)
+
+
+def _in_type_of(old: Array, new: Array) -> Array:
+    return new if new.dtype == old.dtype else new.astype(old.dtype)
 
 
 def _in_pieces(function: Any, x: Array) -> Array:

@@ -46,7 +46,9 @@ class _Table(Task):
         unlabeled = np.arange(training) >= len(labeled)
         anomaly = self.is_anomaly[train] & ~unlabeled
         x_train, x_test = _standardize(self.x, train, test)
-        data = Data(x_train, Groups(~anomaly & ~unlabeled, anomaly, unlabeled), len(labeled))
+        data = Data(
+            x_train, Groups(~anomaly & ~unlabeled, anomaly, unlabeled), len(labeled), full=True
+        )
         return Split(data, x_test, self.is_anomaly[test])
 
 

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from rad_jax.checks import as_key
 from rad_jax.data import Split
 
 
@@ -16,9 +17,7 @@ class Task:
         Rows are drawn on the host, where shuffling is far faster than in XLA, so the key must be
         concrete: call a task outside jit.
         """
-        if not isinstance(key, jax.Array):
-            raise TypeError(f"A task takes a key, such as jax.random.key(0), but got {key!r}.")
-        words = np.asarray(jax.random.key_data(key))
+        words = np.asarray(jax.random.key_data(as_key(key)))
         return self.draw(np.random.default_rng(words), int(words[-1]))
 
     def draw(self, rng: np.random.Generator, seed: int) -> Split:

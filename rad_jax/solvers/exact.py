@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rad_jax import objectives
 from rad_jax.batching import Batch
 from rad_jax.data import Data
 from rad_jax.devices import on_cpu
@@ -28,14 +29,10 @@ class Exact:
     tolerance: Any = setting(real(0, ends="()"))
     max_steps: Any = setting(whole(1))
 
-    def check_recipe(self, recipe: Any) -> None:
-        """Refuse what this solver can't do."""
-        if recipe.objective.risk not in RISKS:
-            raise ValueError(
-                f"risk={recipe.objective.risk!r} needs rad.deep. Choose from: {', '.join(RISKS)}."
-            )
-        if recipe.penalty.has_rule and recipe.objective.risk != "unbiased":
-            raise ValueError("A 'nonnegative' penalty is for risk='unbiased'. Give a number.")
+    def check_risk(self, risk: Any) -> None:
+        """Refuse a risk that only the gradient loop can minimise."""
+        if risk in objectives.NAMES and risk not in RISKS:
+            raise ValueError(f"risk={risk!r} needs rad.deep. Choose from: {', '.join(RISKS)}.")
 
     def prepare(
         self, recipe: Any, data: Data, key: Array, validation: Data | None = None

@@ -25,6 +25,8 @@ MAX_STEPS = 10_000_000
 
 
 def _parse_optimizer(name: str, optimizer: Any) -> Any:
+    if isinstance(optimizer, optax.MultiSteps):
+        return optimizer.gradient_transformation()
     if isinstance(optimizer, optax.GradientTransformation) or callable(optimizer):
         return optimizer
     raise TypeError(f"{name} must be like optax.adam or optax.adam(1e-3), but is {optimizer!r}.")
@@ -72,11 +74,14 @@ class Gradient:
         built = self.optimizer if self._is_built() else self.optimizer(rate * multiplier)
         return optax.with_extra_args_support(built)
 
-    def augmentation(self, row_shape: tuple[int, ...]) -> Any:
+    def augmentation(self, model: Any, row_shape: tuple[int, ...]) -> Any:
         """The augmentation of rows of this shape, or None."""
         if self.augment != "auto":
             return self.augment
-        return DEFAULT_AUGMENTATION if networks.is_image(row_shape) else None
+        # A shift would mix up a sequence's variables, or a small image's few pixels.
+        is_picture = networks.is_image(row_shape) and min(row_shape[:2]) >= 16
+        is_picture = is_picture and (len(row_shape) == 3 or row_shape[0] == row_shape[1])
+        return DEFAULT_AUGMENTATION if is_picture and model.built_in(row_shape) else None
 
     def prepare(
         self, recipe: Any, data: Data, key: Array, validation: Data | None = None
@@ -95,7 +100,11 @@ class Gradient:
     def _length(self, data: Data) -> int:
         size, steps = int(np.sum(self.batch_size)), self.steps or DEFAULT_STEPS
         if self.epochs is not None:
-            rows = len(data.x) if checks.is_traced(data.groups) else np.count_nonzero(data.groups)
+            if not data.full and checks.is_traced(data.groups):
+                raise ValueError(
+                    "Under jit, rows that may be padding can't be counted. Give steps."
+                )
+            rows = len(data.x) if data.full else np.count_nonzero(data.groups)
             steps = math.ceil(self.epochs * rows / size)
         if steps > MAX_STEPS or (steps + training.ROUND) * size >= 2**31:
             raise ValueError(

@@ -1,7 +1,6 @@
 """Batch norm's statistics, read from outside any module and whatever its momentum."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -29,14 +28,18 @@ def of_batch(training_pass: Callable[[Any], Any], state: Any) -> Any:
     A frozen layer, with m = 1, keeps what it had.
     """
 
-    def solve(old: Array, low: Array, high: Array) -> Array:
-        rate = 1 - (high - low) / LARGE
-        return jnp.where(rate > 1e-6, low / rate, old)
+    def solve(old: Array, new: Array, low: Array, high: Array) -> Array:
+        return jnp.where((old == new).all(), old, low / (1 - (high - low) / LARGE))
 
-    low, high = (
-        training_pass(_each(partial(jnp.full_like, fill_value=s), state)) for s in (0, LARGE)
-    )
-    return _each(solve, state, low, high)
+    moved = training_pass(state)
+
+    def from_start(value: float) -> Any:
+        # Later layers depend on a frozen one's statistics, so those must stay.
+        start = _each(lambda old, new: jnp.where((old == new).all(), old, value), state, moved)
+        return training_pass(start)
+
+    low, high = from_start(0.0), from_start(LARGE)
+    return _each(solve, state, moved, low, high)
 
 
 def pooled(stacked: Any, state: Any) -> Any:

@@ -65,7 +65,7 @@ def _key(p: Prepared, purpose: int) -> Array:
 def begin(recipe: Any, p: Prepared, _: None) -> State:
     """The state before the first step."""
     variables = recipe.model.centred(p.scaling, recipe.model.init(_key(p, 0), p.x[:2]), p.x, p.rows)
-    optimizer = recipe.solver.transformation(1.0).init(variables.params)
+    optimizer = recipe.solver.transformation(p.rates.max()).init(variables.params)
     history = jnp.full((len(p.rates), len(recipe.objective.records)), jnp.nan, p.x.dtype)
     best = None
     if p.validation is not None:
@@ -84,7 +84,7 @@ def _draw(recipe: Any, p: Prepared, steps: Array) -> tuple[Array, Array, Array]:
 
 def _inputs(recipe: Any, p: Prepared, rows: Array, key: Array) -> Array:
     x = jnp.take(p.x, rows, 0, mode="clip")
-    augment = recipe.solver.augmentation(x.shape[1:])
+    augment = recipe.solver.augmentation(recipe.model, x.shape[1:])
     augmented = x if augment is None else augment(key, x)
     if augmented.shape != x.shape:
         raise ValueError(
@@ -112,9 +112,10 @@ def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -
         (value, (others, record)), gradient = convolutions.fast_on_cpu(
             lambda: jax.value_and_grad(descended, has_aux=True)(params)
         )
-        updates, optimizer = solver.transformation(p.rates[at]).update(
+        transformation = solver.transformation(p.rates[at])
+        updates, optimizer = transformation.update(
             gradient,
-            state.optimizer,
+            _with_hyperparameters(state.optimizer, transformation.init(params)),
             params,
             value=value,
             grad=gradient,
@@ -144,6 +145,18 @@ def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -
         return jax.lax.fori_loop(0, jnp.minimum(ROUND, last - start), body, state)
 
     return jax.lax.fori_loop(0, -((first - last) // ROUND), one_round, state)
+
+
+def _with_hyperparameters(state: optax.OptState, fresh: optax.OptState) -> optax.OptState:
+    """`optax.inject_hyperparams` keeps the rate in the state, where it must follow the schedule."""
+
+    def holds_them(node: Any) -> bool:
+        return hasattr(node, "hyperparams")
+
+    def refresh(old: Any, new: Any) -> Any:
+        return old._replace(hyperparams=new.hyperparams) if holds_them(old) else old
+
+    return jax.tree.map(refresh, state, fresh, is_leaf=holds_them)
 
 
 def _current(recipe: Any, p: Prepared, state: State) -> Variables:

@@ -106,20 +106,20 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _draw(task: Any, key: Array) -> Split:
+def _draw(task: Any, key: Array, columns: Any = None) -> Split:
     split = task(key)
     if isinstance(task, Task):
         return split
     if not isinstance(split, tuple) or len(split) != 3:
         raise TypeError("A task must return rad.Split(train=rad.Data, x_test, is_anomaly).")
-    split = Split(*split).checked()
+    split = Split(*split).checked(columns)
     return split._replace(train=split.train.bucketed())
 
 
 def _run(job: plan.Job, seeds: list[int]) -> Outcome:
     def prepare(seed: int) -> tuple[Any, ...]:
         key = jax.random.key(seed)
-        split = _draw(job.task, key)
+        split = _draw(job.task, key, job.recipe.columns)
         features, prepared = job.recipe.solver.prepare(job.recipe, split.train, key)
         return prepared, (features, split.x_test), split.is_anomaly
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rad_jax import settings
+from rad_jax import batching, settings
 from rad_jax.protocols.task import Task
 from rad_jax.recipes import Recipe, baseline
 
@@ -41,7 +41,7 @@ def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
     of_task = settings.current(task) if isinstance(task, Task) else {}
     tasks: dict[Any, Any] = {(): task}  # Settings with equal tasks share their splits.
     expanded = []
-    unnamed: dict[str, str] = {}
+    met: dict[str, list[Any]] = {}
     for point in points:
         label, method = _method(point.get("method", recipe))
         settings.refuse_unknown("grid key", point, [*method.settings, *of_task, "method"])
@@ -50,7 +50,7 @@ def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
         its_settings = settings.current(its_task) if of_task else {}
         its_task = tasks.setdefault(tuple(its_settings.items()), its_task)
         values = changed.settings | its_settings | {"method": label}
-        cells = {name: _cell(name, values.get(name, ""), unnamed) for name in names}
+        cells = {name: _cell(name, values.get(name, ""), met) for name in names}
         expanded.append(Setting(changed, its_task, cells))
     return expanded
 
@@ -63,7 +63,7 @@ def _method(method: Any) -> tuple[Any, Recipe]:
 
 def _points(grid: Any, seeds: int) -> list[Mapping[str, Any]]:
     if isinstance(grid, Mapping):
-        axes = [_axis(values) for values in grid.values()]
+        axes = [_axis(name, values) for name, values in grid.items()]
         _refuse_size(math.prod(map(len, axes)), seeds)
         return [dict(zip(grid, values, strict=True)) for values in itertools.product(*axes)]
     points = list(itertools.islice(grid, MAX_SETTINGS + 1))
@@ -73,12 +73,20 @@ def _points(grid: Any, seeds: int) -> list[Mapping[str, Any]]:
     return points
 
 
-def _axis(values: Any) -> Any:
+def _axis(name: str, values: Any) -> Any:
     """The values of one key. A lone value is held fixed, and a dict names its values."""
     if isinstance(values, Mapping):
         return list(values.items())
-    is_lone = isinstance(values, str) or not isinstance(values, Iterable) or hasattr(values, "fit")
-    if is_lone or getattr(values, "ndim", 1) == 0:
+    is_counts = (
+        name == "batch_size" and type(values) is tuple and list(map(type, values)) == [int] * 3
+    )
+    is_object = any(hasattr(values, method) for method in ("fit", "init"))  # Optimizers are tuples.
+    is_plain = (
+        isinstance(values, str)
+        or not isinstance(values, Iterable)
+        or getattr(values, "ndim", 1) == 0
+    )
+    if is_counts or is_object or is_plain:
         return [values]
     return (
         values if hasattr(values, "__len__") else list(itertools.islice(values, MAX_SETTINGS + 1))
@@ -95,14 +103,16 @@ def _refuse_size(count: int, seeds: int) -> None:
         )
 
 
-def _cell(name: str, value: Any, unnamed: dict[str, str]) -> Any:
-    """A setting's value as a number or text. Objects with no name are numbered as they are met."""
+def _cell(name: str, value: Any, met: dict[str, list[Any]]) -> Any:
+    """A setting's value as a number or text. Objects that would read the same are numbered."""
     if value is None:
         return "none" if name in ("augment", "features", "l1") else "default"
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, int | float):
-        return value
-    text = getattr(value, "__name__", "<lambda>")
-    text = " ".join(repr(value).split()) if text == "<lambda>" else text
-    return unnamed.setdefault(text, f"{name} {len(unnamed) + 1}") if " at 0x" in text else text
+    if isinstance(value, str | int | float):
+        return str(value) if isinstance(value, str) else value
+    text = getattr(value, "__name__", None) or " ".join(repr(value).split())
+    text = name if " at 0x" in text or text == "<lambda>" else text
+    namesakes, identity = met.setdefault(text, []), batching.identity(value)
+    if identity not in namesakes:
+        namesakes.append(identity)
+    number = namesakes.index(identity) + 1
+    return f"{text} {number}" if number > 1 or text == name else text

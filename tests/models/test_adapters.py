@@ -96,3 +96,51 @@ def test_scoring_memory_does_not_grow_with_the_rows():
     )
     programs = [jax.jit(rad.score).lower(fitted, x[:n]).as_text() for n in (26_000, 390_000)]
     assert all("26000x64" in program and "390000x64" not in program for program in programs)
+
+
+class FrozenThenLive(nn.Module):
+    @nn.compact
+    def __call__(self, x, train):
+        x = nn.BatchNorm(use_running_average=True)(nn.Dense(8)(x))
+        self.sow("activations", "hidden", x)
+        attention = nn.MultiHeadDotProductAttention(2, dropout_rate=0.1, deterministic=False)
+        return layers(x + attention(x.reshape(-1, 2, 4)).reshape(-1, 8), not train)
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        FrozenThenLive(),
+        nn.Sequential([nn.Dense(8), nn.BatchNorm(), nn.relu, nn.Dropout(0.1), nn.Dense(1)]),
+    ],
+    ids=["frozen norm, sow and attention", "layers with no mode"],
+)
+def test_less_usual_modules_in_float64(module):
+    with jax.enable_x64():
+        fitted = rad.fit(rad.deep(module, steps=80, learning_rate=0.01), DATA)
+        assert np.mean((rad.score(fitted, POOL) > 0) == TRUTH) > 0.9
+
+
+def test_an_nnx_module_that_trains_when_scoring_is_refused():
+    module = nnx_module()
+    norm = module.layers[1]
+
+    class Stubborn(type(module)):
+        def __call__(self, x):
+            return self.layers[1](self.layers[0](x), use_running_average=False)[:, 0]
+
+    with pytest.raises(ValueError, match="changes its state after eval"):
+        rad.score(rad.fit(rad.deep(Stubborn(module.layers[0], norm), steps=1), DATA), POOL)
+
+
+def test_a_list_that_is_changed_later_gives_a_new_network():
+    widths = [4]
+    first = rad.fit(rad.deep(rad.networks.MLP(widths), steps=1), DATA)
+    widths.append(4)
+    second = rad.fit(rad.deep(rad.networks.MLP(widths), steps=1), DATA)
+    assert [len(fitted.params.params) for fitted in (first, second)] == [2, 3]
+
+
+def test_timestamps_are_refused_by_a_network_that_gets_them_raw():
+    with pytest.raises(ValueError, match="Subtract each column's mean"):
+        rad.fit(rad.deep(nn.Dense(1)), as_data([1.7e9 + 1e6 * x for x in GROUPS]))

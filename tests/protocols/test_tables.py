@@ -88,3 +88,25 @@ def test_a_constant_column_becomes_zero():
 def test_refusals(change, message):
     with pytest.raises(ValueError, match=message):
         rad.protocols.tabular(**{"x": X, "is_anomaly": TRUTH} | change)
+
+
+@pytest.mark.parametrize(("amount", "count"), [(1, 1), (5, 5), (0.1, 6)])
+def test_anomalies_only(amount, count):
+    split = rad.protocols.anomalies_only(np.c_[X, np.arange(600)], TRUTH, labeled_anomalies=amount)(
+        KEY
+    )
+    assert np.sum(split.train.groups, 1).tolist() == [0, count, 420 - count]
+    assert TRUTH[row_numbers(split)[0]][split.train.groups.anomaly].all()
+    with pytest.raises(ValueError, match="asks for 91, but 90"):
+        rad.protocols.anomalies_only(X, TRUTH, labeled_anomalies=91)(KEY)
+
+
+@pytest.mark.parametrize("protocol", [rad.protocols.tabular, rad.protocols.anomalies_only])
+def test_unseen_anomalies_appear_only_at_test_time(protocol):
+    unseen = np.arange(600) < 40
+    split = protocol(np.c_[X, 100 * unseen], TRUTH, unseen=unseen)(KEY)
+    assert not split.train.x[:, -1].any()
+    assert (len(split.train.x), len(split.x_test)) == (392, 168 + 12)
+    assert split.is_anomaly[-12:].all()
+    with pytest.raises(ValueError, match="isn't an anomaly"):
+        protocol(X, TRUTH, unseen=~TRUTH)

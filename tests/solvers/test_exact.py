@@ -7,15 +7,7 @@ from scipy.optimize import minimize
 
 import rad_jax as rad
 from tests import reference
-from tests.reference import as_data, theta_of, three_groups
-
-CONVEX = {
-    "hinge": (lambda z: cp.pos(1 - z), 0),
-    "double_hinge": (lambda z: cp.maximum(0, (1 - z) / 2, -z), 1),
-    "square": (lambda z: cp.square(1 - z) / 2, 2),
-    "modified_huber": (lambda z: cp.huber(cp.pos(1 - z), 2), 4),
-    "logistic": (lambda z: cp.logistic(-z), 1),
-}
+from tests.reference import CONVEX, as_data, theta_of, three_groups
 
 
 def least_objective(groups, loss, a, prior, l2):

@@ -3,6 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 
 import rad_jax as rad
@@ -92,7 +93,7 @@ def test_an_optimizer_that_evaluates_the_objective_itself():
         ({"optimizer": optax.adam(0.1), "learning_rate": 0.1}, "has its own rate"),
         ({"steps": 5, "epochs": 5}, "not both"),
         ({"check_every": 5}, "Set patience"),
-        ({"risk": "r1"}, "Choose from: nonnegative"),
+        ({"risk": "r1"}, "Choose from: unbiased"),
         ({"batch_size": (8, 0, 8)}, "Each count in batch_size"),
         ({"model": "lenet"}, "Choose from: mnist_lenet"),
         ({"model": "mnist_lenet"}, r"takes images.*shape \(5,\)"),
@@ -166,3 +167,34 @@ def test_vmap_over_keys_and_rates():
     )
     alone = scores(SMALL.replace(learning_rate=0.01), key=keys[1])
     np.testing.assert_allclose(jax.vmap(rad.score, (0, None))(fits, POOL)[1], alone, atol=1e-4)
+
+
+def test_continuing_matches_columns_by_name():
+    frames = [pd.DataFrame(x, columns=list("abcde")) for x in GROUPS]
+    recipe = SMALL.replace(start=rad.fit(SMALL, as_data(frames)))
+    fits = [
+        rad.fit(recipe, as_data([x[list(order)] for x in frames])) for order in ("abcde", "edcab")
+    ]
+    np.testing.assert_array_equal(*(rad.score(fitted, frames[2]) for fitted in fits))
+
+
+def test_injected_rates_follow_the_schedule():
+    injected = SMALL.replace(optimizer=optax.inject_hyperparams(optax.adam))
+    np.testing.assert_allclose(scores(injected), scores(SMALL), atol=1e-4)
+
+
+def test_epochs_never_count_padding():
+    recipe = SMALL.replace(steps=None, epochs=2, batch_size=99)
+    assert rad.fit(recipe, DATA.bucketed()).steps == jax.jit(rad.fit)(recipe, DATA).steps == 4
+    with pytest.raises(ValueError, match="Give steps"):
+        jax.jit(rad.fit)(recipe, DATA.bucketed())
+
+
+def test_only_pictures_for_our_networks_are_shifted_by_default():
+    def shifts(shape, model=None):
+        recipe = rad.deep(model)
+        return recipe.solver.augmentation(recipe.model, shape) is not None
+
+    assert shifts((28, 28))
+    assert shifts((24, 32, 3), "mnist_lenet")
+    assert not any([shifts((8, 8)), shifts((50, 20)), shifts((28, 28), nn.Dense(1))])

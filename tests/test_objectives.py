@@ -1,0 +1,73 @@
+import jax
+import numpy as np
+import pytest
+
+import rad_jax as rad
+from tests.reference import as_data, three_groups
+
+GROUP = np.array([0, 0, 1, 2, 2, 2])
+GROUPS = rad.Groups(GROUP == 0, GROUP == 1, GROUP == 2)
+HINGE = {"loss": "hinge", "anomaly_prior": 0.25}
+
+
+@pytest.mark.parametrize(
+    ("settings", "scores", "expected"),
+    [
+        # P+ = 0.75, P- = 1.75, N- = 0.5, and U- with N joined is (0.5 + 2 + 1.5 + 0) / 4 = 1.
+        ({"risk": "supervised", **HINGE}, [-2, 0.5, 0.5, -1, -0.5, 3], 0.75 * 0.75 + 0.25 * 0.5),
+        ({"risk": "upu", **HINGE}, [-2, 0.5, 0.5, -1, -0.5, 3], 0.75 * 0.75 + 1 - 0.75 * 1.75),
+        ({"risk": "nnpu", **HINGE}, [-2, 0.5, 0.5, -1, -0.5, 3], 0.75 * 0.75),
+        ({"risk": "nnpu", **HINGE}, [0, 0, 0, 0, 0, 0], 0.75 + 0.25),
+        ({"risk": "deep_sad", "eta": 2}, [1, 2, 4, 3, 0, 1], (2 * 3 + 2 / 4 + 4) / 6),
+        ({"risk": "devnet"}, [1, -2, 3, 0, -1, 1], (5 / 5 + 2) / 2),
+    ],
+)
+def test_hand_arithmetic(settings, scores, expected):
+    assert rad.deep(**settings).objective.value(scores, GROUPS) == pytest.approx(expected, abs=1e-6)
+
+
+def test_nnpus_corrective_step_descends_minus_z_alone():
+    sizes, scores = np.array([2, 1, 3]), np.array([-2, 0.5, 0.5, -1, -0.5, 3])
+    objective = rad.deep(risk="nnpu", **HINGE).objective.settled(sizes)
+    gradient = jax.grad(lambda s: objective.on_batch(s, GROUPS, sizes)[0])(scores)
+    np.testing.assert_allclose(gradient, [-0.375, -0.375, 0.25, 0.25, 0.25, 0])
+
+
+@pytest.mark.parametrize("risk", ["supervised", "nnpu", "deep_sad", "devnet"])
+def test_each_rival_trains_a_network(risk):
+    groups = three_groups(shift=4)
+    fitted = rad.fit(rad.deep(risk=risk, steps=200), as_data(groups))
+    new = three_groups(shift=4, sizes=(30, 8, 900))[2]  # The same mixing, and other pool rows.
+    assert rad.metrics.auroc(rad.score(fitted, new), np.arange(900) < 90) > 0.8
+
+
+def test_deep_sad_measures_from_the_mean_initial_output():
+    data, net = (
+        as_data(three_groups()),
+        rad.networks.MLP((9,), standardize=False, bias=False, outputs=6),
+    )
+    start = net.init(jax.random.key(0), data.x)
+    fitted = rad.fit(rad.deep(net, risk="deep_sad", steps=5, start=start), data)
+    mean = np.asarray(net.apply(start, data.x)).mean(0)
+    centre = np.where(abs(mean) < 0.1, 0.1 * np.sign(mean), mean)
+    expected = ((net.apply({"params": fitted.params.params}, data.x) - centre) ** 2).sum(1)
+    np.testing.assert_allclose(rad.score(fitted, data.x), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("make", "settings", "message"),
+    [
+        (rad.shallow, {"risk": "upu", "a": 0.5}, "doesn't use a"),
+        (rad.shallow, {"risk": "absolute"}, "needs rad.deep"),
+        (rad.shallow, {"risk": "devnet"}, "needs rad.deep"),
+        (rad.shallow, {"risk": "nnpu", "l2": "nonnegative"}, "is for risk='unbiased'"),
+        (rad.shallow, {"width": 1}, "need a kernel"),
+        (rad.shallow, {"features": "rbf", "degree": 2}, "degree is for"),
+        (rad.shallow, {"features": "sigmoid", "approximation": "random"}, "no random features"),
+        (rad.deep, {"risk": "devnet", "loss": "hinge"}, "doesn't use loss"),
+        (rad.deep, {"eta": 2}, "doesn't use eta"),
+    ],
+)
+def test_idle_settings_and_bad_pairings_are_refused(make, settings, message):
+    with pytest.raises(ValueError, match=message):
+        make(**settings)
