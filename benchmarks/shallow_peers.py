@@ -27,7 +27,9 @@ def weighted_rows(x: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndar
     return np.concatenate([x, x[group == 1]]), np.where(term == 1, 1.0, -1.0), weights
 
 
-def sgd_loop(x: np.ndarray, y: np.ndarray, grid: Settings, seeds: int) -> dict[str, np.ndarray]:
+def sgd_loop(
+    x: np.ndarray, y: np.ndarray, grid: Settings, seeds: int, features: Any = None
+) -> dict[str, np.ndarray]:
     """scikit-learn's SGDClassifier with rAD's row weights, as the paper's authors use it."""
     from sklearn.linear_model import SGDClassifier
     from sklearn.metrics import roc_auc_score
@@ -42,7 +44,7 @@ def sgd_loop(x: np.ndarray, y: np.ndarray, grid: Settings, seeds: int) -> dict[s
         while not y[order[:labeled]].any():
             order = rng.permutation(len(x))
         train, test = order[:training], order[training:]
-        scaler = StandardScaler()
+        scaler = StandardScaler() if features is None else features
         group = np.where(np.arange(training) < labeled, y[train], 2)
         rows, labels, weights = weighted_rows(scaler.fit_transform(x[train]), group)
         x_test = scaler.transform(x[test])

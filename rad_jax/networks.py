@@ -22,7 +22,7 @@ class MLP(nn.Module):
         dropout: The share of each hidden layer's outputs that is dropped in training.
         activation: The hidden layers' nonlinearity.
         standardize: Have `fit` centre and scale the inputs by the training rows.
-        bias: Give the dense layers biases.
+        bias: Give the layers biases, and batch norm its scale and shift.
         outputs: More than one is for Deep SAD.
     """
 
@@ -40,7 +40,7 @@ class MLP(nn.Module):
         for width in self.widths:
             x = nn.Dense(width, use_bias=self.bias and not self.batch_norm)(x)
             if self.batch_norm:
-                x = Norm(affine=True)(x, train)
+                x = Norm(affine=self.bias)(x, train)
             x = nn.Dropout(self.dropout, deterministic=not train)(self.activation(x))
         return _output(x, self.outputs, self.bias)
 
@@ -170,8 +170,8 @@ def is_image(row_shape: tuple[int, ...]) -> bool:
 
 def default(row_shape: tuple[int, ...], embeds: bool = False) -> nn.Module:
     """The network that `rad.deep()` uses for rows of this shape; if `embeds`, for Deep SAD."""
+    if embeds and is_image(row_shape):
+        return LeNet((8, 16), (), outputs=32)
     if embeds:
-        return (
-            LeNet((8, 16), (), outputs=32) if is_image(row_shape) else MLP(bias=False, outputs=32)
-        )
+        return MLP(batch_norm=True, bias=False, outputs=32)
     return Sphere(channels=(8, 16)) if is_image(row_shape) else Sphere(widths=(64, 64), size=32)

@@ -12,7 +12,7 @@ from rad_jax.bounds import nonnegativity
 from rad_jax.settings import part, real, refuse_unknown, setting
 
 DEFAULT_PER_FEATURE = 0.04
-DEFAULT_PER_KERNEL_VARIANCE = 0.005
+DEFAULT_PER_KERNEL_VARIANCE = 0.015
 
 
 @jax.tree_util.register_static

@@ -58,7 +58,11 @@ def fit(kernel: Kernel, width: Any, data: Data, key: Array) -> FeatureMap:
     centre, variance = (moment.ravel() for moment in data.moments())
     if width is None:
         count = jnp.maximum((variance > 0).sum(), 1)
-        width = count if kernel.name == "laplacian" else jnp.sqrt(count)
+        width = (
+            count
+            if kernel.name == "laplacian"
+            else jnp.sqrt(count / (2 if kernel.name == "rbf" else 1))
+        )
         scale = jnp.where(variance > 0, jax.lax.rsqrt(variance), 0) / width
     else:
         scale = jnp.ones_like(centre) / width
