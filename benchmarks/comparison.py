@@ -70,7 +70,8 @@ def paired(by_set: pd.DataFrame, method: str, other: str) -> str:
     gap = by_set[method] - by_set[other]
     if not gap.any():
         return ""
-    return f"{gap.mean():+.3f} ({gap.sem():.3f}), {(gap > 0).sum()} wins, p = {wilcoxon(gap).pvalue:.2g}"
+    mean, error, wins = np.mean(gap), np.std(gap, ddof=1) / len(gap) ** 0.5, np.sum(gap > 0)
+    return f"{mean:+.3f} ({error:.3f}), {wins} wins, p = {wilcoxon(gap).pvalue:.2g}"
 
 
 def report(runs: pd.DataFrame) -> None:

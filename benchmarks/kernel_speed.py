@@ -49,9 +49,7 @@ def main() -> None:
     args = parser.parse_args()
     print("set           peer s  ours s   ratio  first s  peer AUROC   ours  default")
     ratios, aurocs = zip(*(race(name, args.seeds) for name in args.sets), strict=True)
-    print(
-        f"geometric mean {statistics.geometric_mean(ratios):.1f}×; default AUROC {np.mean(aurocs):.3f}"
-    )
+    print(f"means: {statistics.geometric_mean(ratios):.1f}×, AUROC {np.mean(aurocs):.3f}")
 
 
 if __name__ == "__main__":
