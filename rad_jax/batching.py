@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 
-from rad_jax import losses
+from rad_jax import losses, programs
 
 T = TypeVar("T")
 
@@ -86,6 +86,8 @@ class Batch(NamedTuple):
 def _lift(function: Callable[..., T], by_seed: bool, by_setting: bool) -> Callable[..., T]:
     @functools.wraps(function)
     def lifted(recipe: Any, shared: Any, state: Any, *common: Any) -> T:
+        programs.traced.set()
+
         def batched(*varying: Any) -> T:
             return function(*varying, *common)
 

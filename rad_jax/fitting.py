@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rad_jax import checks
+from rad_jax import checks, programs
 from rad_jax.batching import Batch
 from rad_jax.data import NO_ANOMALY, Data, scoring_rows
 from rad_jax.models.linear import LinearParams
@@ -129,6 +129,8 @@ def fit(
     key = jax.random.key(0) if key is None else checks.as_key(key)
     if validation is not None:
         validation = _like(data, validation)
+    if not checks.is_traced((recipe, data, key)):
+        programs.make_room()
     features, prepared = recipe.solver.prepare(recipe, data.bucketed(), key, validation)
     params, report = recipe.solver.solve(recipe, prepared, Batch(), progress)
     fitted = Fitted(recipe, features, params, report, data.x.shape[1:], data.columns)

@@ -3,12 +3,12 @@
 import math
 from typing import Any, ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from rad_jax.data import Data
 from rad_jax.models import kernels
+from rad_jax.models.pieces import map_rows
 from rad_jax.settings import one_of, optional, part, real, setting, whole
 
 _parse_intercept = one_of("free", "penalized", "none", penalised="penalized", absent="none")
@@ -72,7 +72,9 @@ class Linear:
 
     def apply(self, features: LinearFeatures, params: LinearParams, x: Array) -> Array:
         """The scores of the rows of `x`."""
-        centred = self.transform(features.kernel, x) - features.centre
-        return (
-            jnp.inner(params.weights, centred, precision=jax.lax.Precision.HIGHEST) + params.offset
-        )
+
+        def of(rows: Array) -> Array:
+            centred = self.transform(features.kernel, rows) - features.centre
+            return jnp.inner(params.weights, centred, precision="highest") + params.offset
+
+        return of(x) if features.kernel is None else map_rows(of, x, kernels.ROWS_AT_ONCE)

@@ -1,8 +1,9 @@
 """Run a sweep's jobs."""
 
 import functools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rad_jax import metrics
+from rad_jax import metrics, programs
 from rad_jax.data import Split
 from rad_jax.fitting import predict
 from rad_jax.protocols.task import Task
@@ -81,18 +82,24 @@ def _outcomes(
     x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
     device = jax.config.jax_default_device  # type: ignore[attr-defined]
 
+    abandoned = threading.Event()
+
     def work(job: plan.Job) -> tuple[plan.Job, Outcome]:
         with jax.enable_x64(x64), jax.default_device(device):  # These are local to a thread.
-            return job, _run(job, [seeds[position] for position in job.seeds])
+            return job, _run(job, [seeds[position] for position in job.seeds], abandoned)
 
     for family in families:
-        sample = _draw(family.task, jax.random.key(seeds[0])).train
+        programs.make_room()
+        sample = _draw(family.task, _key(np.uint32(seeds[0]))).train
         jobs, workers = plan.jobs(family, sample, len(seeds))
         del sample
         pool = ThreadPoolExecutor(workers)
         try:
             with _blas().limit(limits=1 if min(workers, len(jobs)) > 1 else None):
                 yield from pool.map(work, jobs)
+        except BaseException:  # Ctrl-C too: running jobs stop after their current batch.
+            abandoned.set()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -116,23 +123,26 @@ def _draw(task: Any, key: Array, columns: Any = None) -> Split:
     return split._replace(train=split.train.bucketed())
 
 
-def _run(job: plan.Job, seeds: list[int]) -> Outcome:
+def _run(job: plan.Job, seeds: list[int], abandoned: threading.Event) -> Outcome:
     def prepare(seed: int) -> tuple[Any, ...]:
-        key = jax.random.key(seed)
+        key = _key(np.uint32(seed))
         split = _draw(job.task, key, job.recipe.columns)
         features, prepared = job.recipe.solver.prepare(job.recipe, split.train, key)
         return prepared, (features, split.x_test), split.is_anomaly
 
     inputs = [prepare(seed) for seed in seeds]
     if job.batch.seeds == 1:
-        return _evaluate(job, *inputs[0])
+        return _evaluate(job, abandoned, *inputs[0])
     if len({tuple(leaf.shape for leaf in jax.tree.leaves(one)) for one in inputs}) > 1:
         # A user's task may give each seed its own shapes.
         alone = job._replace(batch=job.batch._replace(seeds=1))
-        outcomes = [_evaluate(alone, *one) for one in inputs]
+        outcomes = [_evaluate(alone, abandoned, *one) for one in inputs]
         return jax.tree.map(lambda *parts: np.concatenate(parts), *outcomes)
-    outcome = _evaluate(job, *_stack(plan.padded(inputs, job.batch.seeds)))
+    outcome = _evaluate(job, abandoned, *_stack(plan.padded(inputs, job.batch.seeds)))
     return {name: values[: len(seeds)] for name, values in outcome.items()}
+
+
+_key = jax.jit(jax.random.key)
 
 
 @jax.jit
@@ -140,12 +150,16 @@ def _stack(trees: list[Any]) -> Any:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
 
 
-def _evaluate(job: plan.Job, prepared: Any, test: Any, is_anomaly: Any) -> Outcome:
+def _evaluate(
+    job: plan.Job, abandoned: threading.Event, prepared: Any, test: Any, is_anomaly: Any
+) -> Outcome:
     """Fit and test each block of a job."""
     batch = job.batch
     truth = is_anomaly.reshape(batch.seeds, -1)
     parts = []
     for block in job.blocks:
+        if abandoned.is_set():
+            raise CancelledError
         params, report = job.recipe.solver.solve(block.recipes, prepared, batch)
         scores = predict(block.recipes, test, params, batch)
         found = metrics.summarize(scores, truth)
@@ -153,12 +167,11 @@ def _evaluate(job: plan.Job, prepared: Any, test: Any, is_anomaly: Any) -> Outco
         parts.append(found)
 
     is_run = np.concatenate([np.arange(batch.settings) < len(b.settings) for b in job.blocks])
-    outcome = {
-        name: np.concatenate([np.asarray(part[name]).reshape(batch) for part in parts], 1)[
-            :, is_run
-        ]
-        for name in parts[0]
-    }
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([np.asarray(part[name]).reshape(batch) for part in parts], 1)
+
+    outcome = {name: joined(name)[:, is_run] for name in parts[0]}
     truth, status = np.asarray(truth), outcome["status"]
     usable = _USABLE[status]
     status[usable & np.isnan(outcome["auroc"])] = Status.DIVERGED
