@@ -31,14 +31,14 @@ POOL_PAIRS = [(f"{kind} rAD", f"{kind}, a = 0") for kind in ("shallow", "kernel"
 
 
 def methods(has_normals: bool) -> dict[str, Any]:
-    """Each with its default settings."""
+    """Each with its default settings, but for DevNet, which overfits the default network."""
     trees = ExtraTreesClassifier(100)
     always = {
         "shallow rAD": rad.shallow(),
         "kernel rAD": rad.shallow(features="rbf"),
         "deep rAD": rad.deep(),
         "Deep SAD": rad.deep(risk="deep_sad"),
-        "DevNet": rad.deep(risk="devnet"),
+        "DevNet": rad.deep(rad.networks.MLP((20,)), risk="devnet", weight_decay=0.02),
         "RBF SVM": SVC(),
         "one-class SVM": OneClassSVM(),
         "isolation forest": IsolationForest(),
