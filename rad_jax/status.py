@@ -49,7 +49,7 @@ _REMEDIES = {
     ),
     Status.UNBOUNDED: (
         "The objective is unbounded below, or its minimum is too far out to compute. "
-        "Raise l2, or lower a."
+        "Raise l2 or l1, or lower a."
     ),
     Status.DIVERGED: (
         "The objective or the weights stopped being finite. Standardise the features, lower the "

@@ -117,6 +117,10 @@ def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report
         collapsed = may_collapse & (faint_value <= value + solver.tolerance / 2)
         theta, value = jnp.where(collapsed, faint, theta), jnp.where(collapsed, faint_value, value)
 
+    if lasso is not None:
+        # Kinks can hold up a runaway fit until its steps run out, so look further along its ray.
+        runs_away = problem.value(1e4 * theta) < 1e3 * jnp.minimum(value, -solver.tolerance)
+        status = jnp.where(runs_away, Status.UNBOUNDED, status)
     status = jnp.where(jnp.isfinite(value), status, Status.DIVERGED)
     status = jnp.where(lacks_group, Status.MISSING_GROUP, status)
     details = {

@@ -39,16 +39,16 @@ def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
     points = _points({} if grid is None else grid, seeds)
     names = list(dict.fromkeys(name for point in points for name in point))
     of_task = settings.current(task) if isinstance(task, Task) else {}
-    tasks: dict[Any, Any] = {(): task}  # Settings with equal tasks share their splits.
+    tasks: dict[Any, Any] = {}  # Settings with equal tasks share their splits.
     expanded = []
-    met: dict[str, list[Any]] = {}
+    met: dict[str, dict[Any, int]] = {}
     for point in points:
         label, method = _method(point.get("method", recipe))
         settings.refuse_unknown("grid key", point, [*method.settings, *of_task, "method"])
         changed = method.replace(**{k: v for k, v in point.items() if k in method.settings})
         its_task = settings.update(task, point) if of_task else task
         its_settings = settings.current(its_task) if of_task else {}
-        its_task = tasks.setdefault(tuple(its_settings.items()), its_task)
+        its_task = tasks.setdefault(repr(its_settings), its_task)  # 1 and 1.0 can differ.
         values = changed.settings | its_settings | {"method": label}
         cells = {name: _cell(name, values.get(name, ""), met) for name in names}
         expanded.append(Setting(changed, its_task, cells))
@@ -103,7 +103,7 @@ def _refuse_size(count: int, seeds: int) -> None:
         )
 
 
-def _cell(name: str, value: Any, met: dict[str, list[Any]]) -> Any:
+def _cell(name: str, value: Any, met: dict[str, dict[Any, int]]) -> Any:
     """A setting's value as a number or text. Objects that would read the same are numbered."""
     if value is None:
         return "none" if name in ("augment", "features", "l1") else "default"
@@ -111,8 +111,6 @@ def _cell(name: str, value: Any, met: dict[str, list[Any]]) -> Any:
         return str(value) if isinstance(value, str) else value
     text = getattr(value, "__name__", None) or " ".join(repr(value).split())
     text = name if " at 0x" in text or text == "<lambda>" else text
-    namesakes, identity = met.setdefault(text, []), batching.identity(value)
-    if identity not in namesakes:
-        namesakes.append(identity)
-    number = namesakes.index(identity) + 1
+    namesakes = met.setdefault(text, {})
+    number = namesakes.setdefault(batching.identity(value), len(namesakes) + 1)
     return f"{text} {number}" if number > 1 or text == name else text

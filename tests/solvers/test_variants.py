@@ -85,3 +85,9 @@ def test_a_nonnegative_penalty_keeps_its_promise(intercept, penalty):
     assert not fits.summary().failed.any()
     assert (fits.columns["objective"] > -1e-6).all()
     assert rad.fit(rad.shallow("hinge", l2=0.05), data).objective < 0
+
+
+def test_too_small_an_l1_is_unbounded_even_if_steps_run_out():
+    data = as_data(three_groups(features=40, sizes=(30, 3, 160)))
+    with pytest.raises(rad.FitError, match="unbounded"):
+        rad.fit(rad.shallow("modified_huber", l1=0.02, max_steps=15), data)

@@ -143,3 +143,9 @@ def test_refusals_come_before_compiling(arguments, message, traces):
     with pytest.raises(ValueError, match=message):
         rad.sweep(rad.shallow(), TASK, **arguments)
     assert not traces
+
+
+def test_a_count_of_one_and_a_share_of_one_are_different_tasks():
+    task = rad.protocols.anomalies_only(*table())
+    rows = rad.sweep(rad.shallow("square"), task, {"labeled_anomalies": [1, 1.0]}, 1).to_pandas()
+    assert rows.objective[0] != rows.objective[1]
