@@ -137,9 +137,10 @@ class Gradient:
 
         for first, last in _strides(total, every, progress):
             state = call(training.advance, state, first, last)
-            over = ~np.isfinite(np.asarray(state.history)[..., last - 1, 0])
-            if validates and (last % every == 0 or last == total or over.all()):
-                state = call(training.validate, state, last)
+            over = ~np.isfinite(np.asarray(state.history)[..., last - 1, 0])  # This also waits.
+            if validates:
+                if last % every == 0 or last == total:
+                    state = call(training.validate, state, last)
                 over = np.asarray(state.best.stopped_at) > 0
             if over.all():
                 break
@@ -182,10 +183,8 @@ def _strides(total: int, every: int, progress: bool) -> Iterator[tuple[int, int]
     first, stride = 0, 2
     with tqdm(total=total, unit="step", delay=3, disable=not progress) as bar:
         while first < total:
-            last, started = (
-                min(first + stride, (first // every + 1) * every, total),
-                time.monotonic(),
-            )
+            last = min(first + stride, (first // every + 1) * every, total)
+            started = time.monotonic()
             yield first, last
             # Each call pays for fresh scratch memory, so calls shouldn't be much shorter.
             stride = math.ceil(2 * (last - first) / (time.monotonic() - started + 1e-3))
