@@ -16,5 +16,6 @@ def test_programs_are_dropped_only_when_maps_run_short(
     monkeypatch.setattr(programs, "LIMIT", tmp_path / "limit")
     programs.traced.set()
     traces.clear()
-    assert rad.fit(rad.shallow("square"), data).objective == first.objective
+    again = rad.fit(rad.shallow("square"), data)
     assert bool(traces) == compiles_again
+    assert again.objective == first.objective
