@@ -14,6 +14,11 @@ BatchSize = int | tuple[int, int, int]
 SHUFFLE_ROUNDS = 48
 
 
+def stream(key: Array, purpose: int) -> Array:
+    """A fit's key for one purpose. A user's task may split the same key, with small numbers."""
+    return jax.random.fold_in(key, 0x7AD00000 + purpose)
+
+
 def parse_batch_size(name: str, size: Any) -> BatchSize:
     """The parser of `batch_size`."""
     if np.ndim(size) == 0:

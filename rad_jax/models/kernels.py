@@ -10,7 +10,7 @@ from jax import Array
 
 from rad_jax.data import Data
 from rad_jax.models.pieces import map_rows
-from rad_jax.sampling import RowIndex
+from rad_jax.sampling import RowIndex, stream
 
 NAMES = ("rbf", "laplacian", "polynomial", "sigmoid")
 COMPONENTS = {"nystrom": 256, "random": 1024}
@@ -58,17 +58,13 @@ def fit(kernel: Kernel, width: Any, data: Data, key: Array) -> FeatureMap:
     centre, variance = (moment.ravel() for moment in data.moments())
     if width is None:
         count = jnp.maximum((variance > 0).sum(), 1)
-        width = (
-            count
-            if kernel.name == "laplacian"
-            else jnp.sqrt(count / (2 if kernel.name == "rbf" else 1))
-        )
+        width = {"laplacian": count, "rbf": jnp.sqrt(count / 2)}.get(kernel.name, jnp.sqrt(count))
         scale = jnp.where(variance > 0, jax.lax.rsqrt(variance), 0) / width
     else:
         scale = jnp.ones_like(centre) / width
         centre = centre * (kernel.name in ("rbf", "laplacian"))  # Only these ignore a shift.
 
-    key, size = jax.random.fold_in(key, 0x7AD00000), kernel.components
+    key, size = stream(key, 0), kernel.components
     if kernel.approximation == "random":
         first, second = jax.random.split(key)
         if kernel.name == "polynomial":

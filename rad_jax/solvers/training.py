@@ -10,7 +10,7 @@ from jax import Array
 from rad_jax import metrics
 from rad_jax.data import Data, Groups
 from rad_jax.models.adapters import Variables
-from rad_jax.sampling import RowIndex
+from rad_jax.sampling import RowIndex, stream
 from rad_jax.solvers import convolutions, statistics
 from rad_jax.solvers.report import Report
 from rad_jax.status import Status
@@ -57,14 +57,11 @@ class State(NamedTuple):
     best: Best | None
 
 
-def _key(p: Prepared, purpose: int) -> Array:
-    # A user's task may have split the same key, which uses small numbers.
-    return jax.random.fold_in(p.key, 0x7AD00000 + purpose)
-
-
 def begin(recipe: Any, p: Prepared, _: None) -> State:
     """The state before the first step."""
-    variables = recipe.model.centred(p.scaling, recipe.model.init(_key(p, 0), p.x[:2]), p.x, p.rows)
+    variables = recipe.model.centred(
+        p.scaling, recipe.model.init(stream(p.key, 0), p.x[:2]), p.x, p.rows
+    )
     optimizer = recipe.solver.transformation(p.rates.max()).init(variables.params)
     history = jnp.full((len(p.rates), len(recipe.objective.records)), jnp.nan, p.x.dtype)
     best = None
@@ -77,8 +74,10 @@ def begin(recipe: Any, p: Prepared, _: None) -> State:
 
 def _draw(recipe: Any, p: Prepared, steps: Array) -> tuple[Array, Array, Array]:
     """For each of these steps: its rows, their groups, and keys for augmentation and dropout."""
-    rows, group = p.rows.batches(recipe.solver.batch_size, _key(p, 1), steps)
-    keys = jax.vmap(lambda step: jax.random.split(jax.random.fold_in(_key(p, 2), step)))(steps)
+    rows, group = p.rows.batches(recipe.solver.batch_size, stream(p.key, 1), steps)
+    keys = jax.vmap(lambda step: jax.random.split(jax.random.fold_in(stream(p.key, 2), step)))(
+        steps
+    )
     return rows, group, keys
 
 
