@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rad_jax import plots as plots
     from rad_jax import protocols as protocols
     from rad_jax.batching import stack as stack
+    from rad_jax.caching import enable_compilation_cache as enable_compilation_cache
     from rad_jax.data import Data as Data
     from rad_jax.data import Groups as Groups
     from rad_jax.data import Split as Split
@@ -32,22 +33,27 @@ if TYPE_CHECKING:
     from rad_jax.risks import RiskTerms as RiskTerms
     from rad_jax.risks import nonnegative_risk as nonnegative_risk
     from rad_jax.risks import unbiased_risk as unbiased_risk
+    from rad_jax.saving import load as load
+    from rad_jax.saving import save as save
     from rad_jax.status import ConvergenceWarning as ConvergenceWarning
     from rad_jax.status import FitError as FitError
     from rad_jax.status import Status as Status
     from rad_jax.sweeps import SweepResult as SweepResult
+    from rad_jax.sweeps import load_sweep as load_sweep
     from rad_jax.sweeps import sweep as sweep
 
 _MODULES = ("augment", "bounds", "datasets", "losses", "metrics", "networks", "plots", "protocols")
 _NAMES = {
     "batching": ("stack",),
+    "caching": ("enable_compilation_cache",),
     "data": ("Data", "Groups", "Split"),
     "fitting": ("Fitted", "fit", "score"),
     "priors": ("estimate_prior",),
     "recipes": ("Recipe", "baseline", "deep", "paper_recipe", "shallow"),
     "risks": ("RiskTerms", "nonnegative_risk", "unbiased_risk"),
+    "saving": ("load", "save"),
     "status": ("ConvergenceWarning", "FitError", "Status"),
-    "sweeps": ("SweepResult", "sweep"),
+    "sweeps": ("SweepResult", "load_sweep", "sweep"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = [*_MODULES, *_HOMES]

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from rad_jax import losses, programs
+from rad_jax.devices import Team
 
 T = TypeVar("T")
 
@@ -19,7 +21,7 @@ def with_common_losses(recipes: Sequence[T]) -> list[T]:
         return isinstance(node, losses.Choice)
 
     choices = filter(is_choice, jax.tree.leaves(recipes, is_leaf=is_choice))
-    used = dict.fromkeys(choice.options[choice.index] for choice in choices)
+    used = dict.fromkeys(choice.chosen for choice in choices)
     options = tuple(sorted(used, key=lambda loss: loss.name))
     return jax.tree.map(
         lambda node: node.among(options) if is_choice(node) else node,
@@ -69,21 +71,32 @@ def stack_batch(recipes: Sequence[T]) -> T:
 
 
 class Batch(NamedTuple):
-    """The shape of a batch of runs: some seeds by some settings. A size of 1 has no axis."""
+    """The shape of a batch of runs: some seeds by some settings. A size of 1 has no axis.
+
+    With a team, each of its devices has such a batch of its own, along a further first axis.
+    """
 
     seeds: int = 1
     settings: int = 1
+    team: Team | None = None
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Devices, seeds and settings."""
+        return len(self.team.devices) if self.team else 1, self.seeds, self.settings
 
     def lift(self, function: Callable[..., T]) -> Callable[..., T]:
         """Compile `function(recipe, shared, state, *common)` of one run for the whole batch.
 
         The recipe varies by setting, `shared` by seed, and the state and the result by both.
         """
-        return _lift(function, self.seeds > 1, self.settings > 1)
+        return _lift(function, self.seeds > 1, self.settings > 1, self.team)
 
 
 @functools.cache
-def _lift(function: Callable[..., T], by_seed: bool, by_setting: bool) -> Callable[..., T]:
+def _lift(
+    function: Callable[..., T], by_seed: bool, by_setting: bool, team: Team | None
+) -> Callable[..., T]:
     @functools.wraps(function)
     def lifted(recipe: Any, shared: Any, state: Any, *common: Any) -> T:
         programs.traced.set()
@@ -98,4 +111,19 @@ def _lift(function: Callable[..., T], by_seed: bool, by_setting: bool) -> Callab
             batched = jax.vmap(batched, (None, 0, 0))
         return batched(recipe, shared, state)
 
-    return jax.jit(lifted)
+    if team is None:
+        return jax.jit(lifted)
+
+    def on_one_device(varying: Any, common: Any) -> T:
+        result = lifted(*jax.tree.map(lambda leaf: leaf[0], varying), *common)
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], result)
+
+    own, same = team.shared_out, team.copied
+    sharded = jax.shard_map(
+        on_one_device,
+        mesh=own.mesh,
+        in_specs=(own.spec, same.spec),
+        out_specs=own.spec,
+        check_vma=False,
+    )
+    return jax.jit(lambda *arguments: sharded(arguments[:3], arguments[3:]))

@@ -24,6 +24,16 @@ def demo(
     if plot.suffix.lower() not in (".png", ".pdf", ".svg") or not plot.parent.is_dir():
         message = "give a .png, .pdf or .svg file in a folder that exists."
         raise typer.BadParameter(message, param_hint="--plot")
+    _start_jax()
     from rad_jax.demo import run
 
     run(plot, seeds)
+
+
+def _start_jax() -> None:
+    from rad_jax.caching import enable_compilation_cache
+
+    try:
+        enable_compilation_cache()
+    except OSError as error:
+        typer.echo(f"Going on with no compilation cache. {error}", err=True)

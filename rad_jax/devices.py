@@ -1,8 +1,60 @@
-"""Which kind of machine programs are being shaped for."""
+"""Which kind of machine programs are being shaped for, and how arrays are laid over its devices."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
 
 import jax
+import numpy as np
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+T = TypeVar("T")
 
 
 def on_cpu() -> bool:
     """Whether to arrange work for a CPU. Either arrangement is right on every device."""
     return jax.default_backend() == "cpu"
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Team:
+    """Devices of this process that share out the first axis of arrays."""
+
+    devices: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, devices: Any) -> "Team":
+        """From a user's list."""
+        listed = tuple(dict.fromkeys(devices)) if isinstance(devices, Iterable) else ()
+        if not listed or not set(listed) <= set(jax.local_devices()):
+            raise ValueError(
+                f"devices must be a list of some of jax.local_devices(), but is {devices!r}."
+            )
+        return cls(listed)
+
+    @cached_property
+    def shared_out(self) -> NamedSharding:
+        """Each device has its own stretch of the first axis."""
+        mesh = jax.sharding.Mesh(np.array(self.devices), "team", axis_types=(AxisType.Auto,))
+        return NamedSharding(mesh, PartitionSpec("team"))
+
+    @cached_property
+    def copied(self) -> NamedSharding:
+        """Each device has all of the array."""
+        return NamedSharding(self.shared_out.mesh, PartitionSpec())
+
+    def deal(self, hands: list[T]) -> T:
+        """One tree with a new first axis, from one tree a device. No device holds another's."""
+
+        def joined(*shards: jax.Array) -> jax.Array:
+            shape = len(shards), *shards[0].shape[1:]
+            return jax.make_array_from_single_device_arrays(shape, self.shared_out, list(shards))
+
+        return jax.tree.map(joined, *map(jax.device_put, map(_with_axis, hands), self.devices))
+
+
+@jax.jit
+def _with_axis(tree: T) -> T:
+    return jax.tree.map(lambda leaf: leaf[None], tree)

@@ -1,6 +1,7 @@
 """Fit a recipe to data, and score rows with the result."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
 
@@ -10,12 +11,17 @@ import numpy as np
 from jax import Array
 
 from rad_jax import checks, programs
+from rad_jax.archives import PathLike
 from rad_jax.batching import Batch
 from rad_jax.data import NO_ANOMALY, Data, scoring_rows
+from rad_jax.devices import Team
+from rad_jax.fingerprints import Digester, digest
 from rad_jax.models.linear import LinearParams
-from rad_jax.recipes import Recipe
+from rad_jax.recipes import Recipe, fingerprint
 from rad_jax.settings import part
+from rad_jax.solvers.gradient import Gradient
 from rad_jax.solvers.report import Report
+from rad_jax.solvers.watch import Checkpoint, Watch
 from rad_jax.status import ConvergenceWarning, FitError, Status
 
 PIECE_BYTES = 1 << 22
@@ -98,6 +104,8 @@ def fit(
     key: Array | None = None,
     *,
     validation: Data | None = None,
+    checkpoint: PathLike | None = None,
+    devices: Sequence[Any] | None = None,
     progress: bool = True,
 ) -> Fitted:
     """Fit a recipe to data, using the features as given.
@@ -111,6 +119,9 @@ def fit(
         key: The source of all randomness. Shallow fits use it only for a kernel's map.
         validation: Partly labeled rows for a deep recipe's early stopping, with an anomaly among
             them. Without them, a recipe with `patience` holds out a fifth of each group.
+        checkpoint: A file in which a deep fit keeps its state every few seconds. The same call
+            resumes from it, and ends as if it had never stopped.
+        devices: Some of `jax.local_devices()`, to share out each batch of a deep fit among.
         progress: Show a progress bar, if a deep fit takes over three seconds.
 
     Raises:
@@ -129,10 +140,26 @@ def fit(
     key = jax.random.key(0) if key is None else checks.as_key(key)
     if validation is not None:
         validation = _like(data, validation)
-    if not checks.is_traced((recipe, data, key)):
+    is_traced = checks.is_traced((recipe, data, key))
+    if (checkpoint, devices) != (None, None) and (
+        is_traced or not isinstance(recipe.solver, Gradient)
+    ):
+        raise ValueError("checkpoint and devices are for deep fits, outside jit and vmap.")
+    if not is_traced:
         programs.make_room()
+    watch = Watch(progress)
+    if checkpoint is not None:
+        identity = digest((fingerprint(recipe, Digester()), data, key, validation))
+        watch = Watch(progress, Checkpoint(checkpoint, identity))
     features, prepared = recipe.solver.prepare(recipe, data.bucketed(), key, validation)
-    params, report = recipe.solver.solve(recipe, prepared, Batch(), progress)
+    if devices is None:
+        params, report = recipe.solver.solve(recipe, prepared, Batch(), watch)
+    else:
+        team = Team.of(devices)
+        inputs = jax.device_put((recipe, prepared._replace(team=team)), team.copied)
+        params, report = jax.device_put(
+            recipe.solver.solve(*inputs, Batch(), watch), team.devices[0]
+        )
     fitted = Fitted(recipe, features, params, report, data.x.shape[1:], data.columns)
     if isinstance(status := fitted.status, Status) and not status.ok:
         if not status.usable:

@@ -77,12 +77,12 @@ class Loss:
 
 jax.tree_util.register_static(Loss)
 
-_BY_NAME: dict[str, Loss] = {}
+BY_NAME: dict[str, Loss] = {}
 
 
 def _builtin(**facts: Any) -> Callable[[Elementwise], Loss]:
     def register(function: Elementwise) -> Loss:
-        loss = _BY_NAME[function.__name__] = Loss(function, function.__name__, **facts)
+        loss = BY_NAME[function.__name__] = Loss(function, function.__name__, **facts)
         object.__setattr__(loss, "__doc__", function.__doc__)
         return loss
 
@@ -174,7 +174,7 @@ def ramp(z: Array) -> Array:
     return jnp.where(z < -1, 1, relu(1 - z) / 2)
 
 
-NAMES = tuple(_BY_NAME)
+NAMES = tuple(BY_NAME)
 """The names of the seven losses."""
 
 
@@ -185,7 +185,7 @@ def get(loss: str | Elementwise) -> Loss:
     if callable(loss):
         return Loss(loss, getattr(loss, "__name__", "custom"))
     refuse_unknown("loss", [loss], NAMES)
-    return _BY_NAME[loss]
+    return BY_NAME[loss]
 
 
 def facts(loss: str | Elementwise, *names: str) -> list[Any]:
@@ -214,9 +214,14 @@ class Choice:
         """The parser of the `loss` setting."""
         return loss if isinstance(loss, cls) else cls(0, (get(loss),))
 
+    @property
+    def chosen(self) -> Loss:
+        """The loss, where the number is known."""
+        return self.options[self.index]
+
     def among(self, options: tuple[Loss, ...]) -> "Choice":
         """The same loss, as a choice among `options`."""
-        return Choice(options.index(self.options[self.index]), options)
+        return Choice(options.index(self.chosen), options)
 
     def switch(self, function: Callable[[Loss], T]) -> T:
         """`function` of the chosen loss. All that it computes fuses inside the one branch."""
@@ -231,5 +236,4 @@ class Choice:
         return self.switch(lambda loss: loss(margins))
 
     def __repr__(self) -> str:
-        chosen = self.options[self.index] if isinstance(self.index, int) else self.options
-        return repr(chosen)
+        return repr(self.chosen if isinstance(self.index, int) else self.options)

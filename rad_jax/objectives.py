@@ -44,7 +44,7 @@ class Objective:
         idle = {"a": self.a is not None and self.risk not in RAD}
         idle["eta"] = self.eta is not None and self.risk != "deep_sad"
         if self.risk in OWN_LOSS and not checks.is_traced(self):
-            idle["loss"] = self.loss.options[self.loss.index] is not losses.logistic
+            idle["loss"] = self.loss.chosen is not losses.logistic
             idle["anomaly_prior"] = abs(self.anomaly_prior - 0.2) > 1e-6
         if names := [name for name, is_idle in idle.items() if is_idle]:
             raise ValueError(

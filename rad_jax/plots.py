@@ -1,45 +1,187 @@
-"""Figures of sweeps. Each takes and returns Matplotlib axes."""
+"""Figures of sweeps, scores and training. Each takes and returns Matplotlib axes."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from rad_jax.settings import refuse_unknown
-from rad_jax.sweeps.result import METRICS, SweepResult
+import numpy as np
+
+from rad_jax import metrics
+from rad_jax.fitting import Fitted
+from rad_jax.settings import refuse_unknown, whole
+from rad_jax.sweeps.result import SweepResult
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 _TITLES = {"auroc": "AUROC", "average_precision": "average precision"}
+_TERMS = {
+    "risk": "risk",
+    "normal": "checked normals",
+    "anomaly": "checked anomalies",
+    "unlabeled": "pool",
+    "bracket": "bracket",
+}
+MOST_WRITTEN_CELLS = 150
 
 
 def sensitivity(
-    result: SweepResult, x: str, *, metric: str = "auroc", ax: "Axes | None" = None
+    result: SweepResult, x: str, *, metric: str = "auroc", ax: "Axes | None" = None, **fixed: Any
 ) -> "Axes":
     """A metric's mean against the grid key `x`, with a band of one standard error.
 
-    Each combination of the other keys that vary gets its own curve.
+    Each combination of the other keys that vary gets its own curve. Hold some of them by name, as
+    in `loss="hinge"`.
     """
-    from matplotlib import pyplot as plt
-
-    keys = list(result.settings[0])
-    refuse_unknown("grid key", [x], keys)
-    refuse_unknown("metric", [metric], METRICS)
-    ax = ax or plt.subplots(layout="constrained")[1]
-    table = result.summary()
+    table, others = _summary(result, [x], metric, fixed)
+    ax = _axes(ax)
     if table[x].dtype.kind in "iuf":
         table = table.sort_values(x, kind="stable")
         if 0 < 100 * table[x].min() <= table[x].max():
             ax.set_xscale("log")
     else:
-        table[x] = table[x].astype(str)
-    others = [key for key in keys if key != x and table[key].nunique() > 1]
+        table[x] = table[x].map(_text)
     for values, rows in table.groupby(others, sort=False) if others else [((), table)]:
-        label = ", ".join(map(str, values)).replace("$", r"\$")
         mean, error = rows[metric], rows[f"{metric}_se"]
-        (line,) = ax.plot(rows[x], mean, marker="o", label=label)
+        (line,) = ax.plot(rows[x], mean, marker="o", label=", ".join(map(_text, values)))
         ax.fill_between(
             rows[x], mean - error, mean + error, color=line.get_color(), alpha=0.15, lw=0
         )
-    ax.set(xlabel=x, ylabel=f"test {_TITLES[metric]}")
+    ax.set(xlabel=x, ylabel=_title(metric))
     if others:
         ax.legend(title=", ".join(others), frameon=False)
     return ax
+
+
+def heatmap(
+    result: SweepResult,
+    x: str,
+    y: str,
+    *,
+    metric: str = "auroc",
+    ax: "Axes | None" = None,
+    **fixed: Any,
+) -> "Axes":
+    """A metric's mean at each pair of values of two grid keys. Hold any others by name."""
+    import pandas as pd
+
+    table, others = _summary(result, [x, y], metric, fixed)
+    if others or x == y:
+        hint = ", ".join(f"{key}={table[key].tolist()[0]!r}" for key in others)
+        raise ValueError(f"A heat map shows two different keys. Hold the others, as in {hint}.")
+    (columns, xs), (rows, ys) = (
+        pd.factorize(table[key], sort=table[key].dtype.kind in "iuf") for key in (x, y)
+    )
+    means = np.full((len(ys), len(xs)), np.nan)
+    means[rows, columns] = table[metric]
+    ax = _axes(ax)
+    image = ax.imshow(means, origin="lower", aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label=_title(metric))
+    for axis, labels in ((ax.xaxis, xs), (ax.yaxis, ys)):
+        shown = range(0, len(labels), 1 + len(labels) // 13)
+        axis.set_ticks(shown, [_text(labels[place]) for place in shown])
+    if means.size <= MOST_WRITTEN_CELLS:
+        for row, column in np.argwhere(~np.isnan(means)):
+            mean = means[row, column]
+            colour = "black" if np.asarray(image.norm(mean)) > 0.6 else "white"
+            ax.text(column, row, f"{mean:.3f}", ha="center", va="center", color=colour, size=8)
+    ax.set(xlabel=x, ylabel=y)
+    return ax
+
+
+def roc(scores: Any, is_anomaly: Any, *, label: str = "", ax: "Axes | None" = None) -> "Axes":
+    """The ROC curve. Call it again with the same axes to compare models."""
+    false_alarms, found = _rates(scores, is_anomaly)
+    area = f"AUROC {metrics.auroc(scores, is_anomaly):.3f}"
+    ax = _axes(ax)
+    if not ax.lines:
+        ax.plot([0, 1], [0, 1], ":", color="grey")
+    ax.plot(false_alarms, found, label=f"{_text(label)}: {area}" if label else area)
+    ax.set(xlabel="false-alarm rate", ylabel="share of anomalies found")
+    ax.legend(frameon=False, loc="lower right")
+    return ax
+
+
+def precision_recall(
+    scores: Any, is_anomaly: Any, *, label: str = "", ax: "Axes | None" = None
+) -> "Axes":
+    """The precision-recall curve, whose steps' area is the average precision. See `roc`."""
+    false_alarms, found = (rate[1:] for rate in _rates(scores, is_anomaly))
+    share = np.mean(np.asarray(is_anomaly))
+    precision = share * found / (share * found + (1 - share) * false_alarms)
+    area = f"average precision {metrics.average_precision(scores, is_anomaly):.3f}"
+    ax = _axes(ax)
+    if not ax.lines:
+        ax.axhline(share, ls=":", color="grey")
+    label = f"{_text(label)}: {area}" if label else area
+    ax.step([0, *found], [precision[0], *precision], where="pre", label=label)
+    ax.set(xlabel="recall", ylabel="precision", ylim=(0, 1.03))
+    ax.legend(frameon=False, loc="lower left")
+    return ax
+
+
+def risk_terms(
+    fitted: Fitted | Mapping[str, Any], *, window: int | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """A deep fit's risk, each group's mean loss and the bracket, over training.
+
+    Args:
+        fitted: The fit, or its history.
+        window: Each point is a mean over this many steps; by default, a hundredth of them.
+        ax: Where to draw.
+    """
+    history = fitted.history if isinstance(fitted, Fitted) else fitted
+    if np.ndim(history.get("risk", 0)) != 1:
+        raise ValueError("risk_terms needs one deep fit. A shallow one has no history.")
+    steps = len(history["risk"])
+    window = -(-steps // 100) if window is None else whole(1)("window", window)
+    starts = np.arange(0, steps, window)
+    ends = np.append(starts[1:], steps)
+    ax = _axes(ax)
+    ax.axhline(0, color="grey", lw=0.5)
+    for name in filter(history.__contains__, _TERMS):
+        means = np.add.reduceat(np.asarray(history[name]), starts) / (ends - starts)
+        style: Any = {"color": "black", "lw": 2} if name == "risk" else {}
+        ax.plot(ends, means, label=_TERMS[name], **style)
+    ax.set_yscale("symlog", linthresh=0.1)  # A negative bracket can dwarf the rest.
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.set(xlabel="step", ylabel="mean loss on training batches")
+    ax.legend(frameon=False)
+    return ax
+
+
+def _rates(scores: Any, is_anomaly: Any) -> tuple[np.ndarray, np.ndarray]:
+    false_alarms, found = np.asarray(metrics.roc_curve(scores, is_anomaly)[:2], float)
+    if np.isnan(found).any():
+        raise ValueError("A curve needs a normal row and an anomaly, and scores with no NaN.")
+    return false_alarms, found
+
+
+def _summary(
+    result: SweepResult, shown: list[str], metric: str, fixed: Mapping[str, Any]
+) -> tuple["pd.DataFrame", list[str]]:
+    """The summary's rows with the fixed values, and the keys that vary but aren't shown."""
+    keys = list(result.settings[0])
+    refuse_unknown("grid key", [*shown, *fixed], keys)
+    refuse_unknown("metric", [metric], result.metrics)
+    table = result.summary()
+    for key, value in fixed.items():
+        refuse_unknown(key, [value], table[key].unique().tolist())
+        table = table[table[key] == value].copy()
+    return table, [key for key in keys if key not in shown and table[key].nunique() > 1]
+
+
+def _axes(ax: "Axes | None") -> "Axes":
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot as plt
+
+    return plt.subplots(layout="constrained")[1]
+
+
+def _title(metric: str) -> str:
+    return f"test {_TITLES.get(metric, _text(metric))}"
+
+
+def _text(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value).replace("$", r"\$")

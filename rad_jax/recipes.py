@@ -7,6 +7,7 @@ import optax
 
 from rad_jax import losses, settings
 from rad_jax.augment import Crop
+from rad_jax.fingerprints import Digester
 from rad_jax.models.linear import Linear
 from rad_jax.models.network import Network
 from rad_jax.objectives import Objective
@@ -59,6 +60,23 @@ class Recipe:
             f"{k}={getattr(v, '__name__', None) or repr(v)}" for k, v in given.items()
         )
         return f"Recipe({shown})"
+
+
+def arguments(recipe: Recipe) -> dict[str, Any]:
+    """A single recipe's settings, with its loss as users give it."""
+    given = recipe.settings
+    if "loss" in given:
+        given["loss"] = given["loss"].chosen
+    return given
+
+
+def fingerprint(recipe: Recipe, digester: Digester) -> str:
+    """Text that is equal for recipes that fit the same model, in any process."""
+    given = arguments(recipe)
+    if "loss" in given and given["loss"] in losses.BY_NAME.values():
+        given["loss"] = given["loss"].name
+    # Leaving out unset settings lets a later release add some.
+    return ",".join(f"{k}={digester(v)}" for k, v in sorted(given.items()) if v is not None)
 
 
 def shallow(

@@ -5,6 +5,7 @@ value into the stored one or refuses it. Numbers are leaves, so new values need 
 """
 
 import dataclasses
+import functools
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
@@ -30,21 +31,22 @@ def part(cls: type[T]) -> type[T]:
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
 
 
-def _parsers(owner: Any) -> dict[str, Parser]:
-    fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+@functools.cache
+def _parsers(cls: Any) -> dict[str, Parser]:
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     return {field.name: field.metadata["parse"] for field in fields if "parse" in field.metadata}
 
 
 def current(owner: Any) -> dict[str, Any]:
     """The settings of a part or a task, by name."""
-    return {name: getattr(owner, name) for name in _parsers(owner)}
+    return {name: getattr(owner, name) for name in _parsers(owner.__class__)}
 
 
 def update(owner: Any, changes: Mapping[str, Any]) -> Any:
     """A copy of `owner` with those of `changes` that are its own, parsed."""
     parsed = {
         name: parse(name, changes[name])
-        for name, parse in _parsers(owner).items()
+        for name, parse in _parsers(owner.__class__).items()
         if name in changes
     }
     if not parsed:

@@ -12,7 +12,7 @@ class ConvergenceWarning(UserWarning):
 
 
 class Status(IntEnum):
-    """The outcome of a run. Sweep tables show the name in lower case."""
+    """The outcome of a run. Tables show the name in lower case, and files hold the number."""
 
     CONVERGED = 0
     STEP_LIMIT = 1
@@ -22,6 +22,7 @@ class Status(IntEnum):
     ONE_CLASS_TEST = 5
     FINISHED = 6
     STOPPED_EARLY = 7
+    PENDING = 8
 
     def __str__(self) -> str:
         return self.name.lower()
@@ -61,4 +62,5 @@ _REMEDIES = {
         "Supervised and PU learning need checked normals, and PU learning a pool."
     ),
     Status.ONE_CLASS_TEST: "The test rows are all of one class. Use more of them.",
+    Status.PENDING: "The sweep is still running, or was stopped. Run it again to finish it.",
 }

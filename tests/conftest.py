@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import matplotlib
 import pytest
@@ -24,6 +29,24 @@ def arrangement(request, monkeypatch):
     jax.clear_caches()
     yield request.param
     jax.clear_caches()
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a file of tests/scripts in a new process, with a compilation cache of its own."""
+    started = []
+
+    def start(script, *arguments):
+        command = [sys.executable, "-m", f"tests.scripts.{script}", *map(str, arguments)]
+        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAX_PLATFORMS": "cpu"}
+        root = Path(__file__).parent.parent
+        started.append(subprocess.Popen(command, cwd=root, env=environment))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,6 +1,5 @@
 """The method written again in NumPy and float64, and data to try it on."""
 
-import cvxpy as cp
 import numpy as np
 from scipy.special import expit
 
@@ -15,16 +14,6 @@ LOSSES = {
     "sigmoid": lambda z: expit(-z),
     "ramp": lambda z: np.clip((1 - z) / 2, 0, 1),
 }
-
-
-CONVEX = {
-    "hinge": (lambda z: cp.pos(1 - z), 0),
-    "double_hinge": (lambda z: cp.maximum(0, (1 - z) / 2, -z), 1),
-    "square": (lambda z: cp.square(1 - z) / 2, 2),
-    "modified_huber": (lambda z: cp.huber(cp.pos(1 - z), 2), 4),
-    "logistic": (lambda z: cp.logistic(-z), 1),
-}
-"""Each convex loss in CVXPY, and its b1 if it is linear-odd."""
 
 
 def risk(normal, anomaly, unlabeled, loss, a, prior, clip=False):

@@ -23,9 +23,9 @@ def local(relative: str) -> Path | None:
 
 def cache() -> Path:
     """The per-user folder for downloads."""
-    import pooch
+    from platformdirs import user_cache_path
 
-    return Path(pooch.os_cache("rad_jax"))
+    return user_cache_path("rad_jax")
 
 
 def download(url: str, relative: str) -> Path:

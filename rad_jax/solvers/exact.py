@@ -15,6 +15,7 @@ from rad_jax.settings import part, real, setting, whole
 from rad_jax.solvers import closed_form, design, quasi_newton
 from rad_jax.solvers.linear_problem import Problem
 from rad_jax.solvers.report import Report
+from rad_jax.solvers.watch import Watch
 from rad_jax.status import Status
 
 RISKS = ("unbiased", "nonnegative", "supervised", "upu", "nnpu")
@@ -58,7 +59,7 @@ class Exact:
         return LinearFeatures(feature_map, centre), built
 
     def solve(
-        self, recipe: Any, prepared: design.Design, batch: Batch, progress: bool = False
+        self, recipe: Any, prepared: design.Design, batch: Batch, watch: Watch
     ) -> tuple[Any, Report]:
         """Fit a batch of runs."""
         return batch.lift(_solve)(recipe, prepared, None)

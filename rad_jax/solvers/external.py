@@ -12,6 +12,7 @@ from rad_jax.batching import Batch
 from rad_jax.data import Data
 from rad_jax.settings import one_of, optional, part, setting
 from rad_jax.solvers.report import Report
+from rad_jax.solvers.watch import Watch
 from rad_jax.status import Status
 
 ROWS = {"all": (0, 1, 2), "labeled": (0, 1), "presumed_normal": (0, 2), "normal": (0,)}
@@ -78,7 +79,7 @@ class External:
         return None, (data, key)
 
     def solve(
-        self, recipe: Any, prepared: tuple[Data, Array], batch: Batch, progress: bool = False
+        self, recipe: Any, prepared: tuple[Data, Array], batch: Batch, watch: Watch
     ) -> tuple[Any, Report]:
         """Fit a copy of the estimator, with any unset `random_state` taken from the key."""
         from sklearn.base import clone

@@ -1,8 +1,7 @@
 """The solver of networks: its settings, and the driver of the gradient loop."""
 
 import math
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -17,6 +16,7 @@ from rad_jax.devices import on_cpu
 from rad_jax.settings import flag, optional, part, real, refuse_unknown, setting, whole
 from rad_jax.solvers import schedules, training
 from rad_jax.solvers.report import Report
+from rad_jax.solvers.watch import Watch
 
 DEFAULT_STEPS = 400
 DEFAULT_RATE = 3e-3
@@ -114,7 +114,7 @@ class Gradient:
         return steps
 
     def solve(
-        self, recipe: Any, prepared: training.Prepared, batch: Batch, progress: bool = False
+        self, recipe: Any, prepared: training.Prepared, batch: Batch, watch: Watch
     ) -> tuple[Any, Report]:
         """Fit a batch of runs."""
         total, validates = prepared.rates.shape[-1], prepared.validation is not None
@@ -135,15 +135,25 @@ class Gradient:
                 training.finish, jax.lax.fori_loop(0, math.ceil(total / every), segment, state)
             )
 
-        for first, last in _strides(total, every, progress):
-            state = call(training.advance, state, first, last)
-            over = ~np.isfinite(np.asarray(state.history)[..., last - 1, 0])  # This also waits.
-            if validates:
-                if last % every == 0 or last == total:
-                    state = call(training.validate, state, last)
-                over = np.asarray(state.best.stopped_at) > 0
-            if over.all():
-                break
+        checkpoint, done = watch.checkpoint, 0
+        if checkpoint:
+            done, state = checkpoint.restore(state)
+        try:
+            for first, last in watch.strides(done, total, every):
+                moved = call(training.advance, state, first, last)
+                over = ~np.isfinite(np.asarray(moved.history)[..., last - 1, 0])  # This also waits.
+                if validates:
+                    if last % every == 0 or last == total:
+                        moved = call(training.validate, moved, last)
+                    over = np.asarray(moved.best.stopped_at) > 0
+                done, state = total if over.all() else last, moved
+                if done == total:
+                    break
+                if checkpoint:
+                    checkpoint.save(done, state, if_due=True)
+        finally:  # Ctrl-C too.
+            if checkpoint and done:
+                checkpoint.save(done, state)
         return call(training.finish, state)
 
     def split_bytes(self, recipe: Any, data: Data) -> int:
@@ -174,19 +184,3 @@ class Gradient:
 
 
 _index = jax.jit(sampling.RowIndex.of)
-
-
-def _strides(total: int, every: int, progress: bool) -> Iterator[tuple[int, int]]:
-    """Ranges of steps that stop at each check and take about two seconds, so that Ctrl-C works."""
-    from tqdm.auto import tqdm
-
-    first, stride = 0, 2
-    with tqdm(total=total, unit="step", delay=3, disable=not progress) as bar:
-        while first < total:
-            last = min(first + stride, (first // every + 1) * every, total)
-            started = time.monotonic()
-            yield first, last
-            # Each call pays for fresh scratch memory, so calls shouldn't be much shorter.
-            stride = math.ceil(2 * (last - first) / (time.monotonic() - started + 1e-3))
-            bar.update(last - first)
-            first = last

@@ -9,6 +9,7 @@ from jax import Array
 
 from rad_jax import metrics
 from rad_jax.data import Data, Groups
+from rad_jax.devices import Team
 from rad_jax.models.adapters import Variables
 from rad_jax.sampling import RowIndex, stream
 from rad_jax.solvers import convolutions, statistics
@@ -30,6 +31,8 @@ class Prepared(NamedTuple):
     rates: Array
     """The schedule's multiplier at each step. Its length is the number of steps."""
     key: Array
+    team: Team | None = None
+    """The devices that share out each batch's rows, in a data-parallel fit."""
 
 
 class Best(NamedTuple):
@@ -89,7 +92,8 @@ def _inputs(recipe: Any, p: Prepared, rows: Array, key: Array) -> Array:
         raise ValueError(
             f"augment must keep a batch's shape {x.shape}, but gave {augmented.shape}."
         )
-    return augmented
+    # All else is written for the whole batch, so XLA sums statistics and risks across devices.
+    return jax.lax.with_sharding_constraint(augmented, p.team.shared_out) if p.team else augmented
 
 
 def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -> State:
@@ -143,7 +147,8 @@ def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -
 
         return jax.lax.fori_loop(0, jnp.minimum(ROUND, last - start), body, state)
 
-    return jax.lax.fori_loop(0, -((first - last) // ROUND), one_round, state)
+    state = jax.lax.fori_loop(0, -((first - last) // ROUND), one_round, state)
+    return jax.lax.with_sharding_constraint(state, p.team.copied) if p.team else state
 
 
 def _with_hyperparameters(state: optax.OptState, fresh: optax.OptState) -> optax.OptState:

@@ -1,107 +1,120 @@
-"""Run a sweep's jobs."""
+"""Work through a sweep's jobs on threads, and hand over what is finished as it comes."""
 
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from rad_jax import metrics, programs
-from rad_jax.data import Split
-from rad_jax.fitting import predict
-from rad_jax.protocols.task import Task
-from rad_jax.recipes import Recipe
-from rad_jax.status import Status
-from rad_jax.sweeps import plan
-from rad_jax.sweeps.grid import Grid, expand, parse_seeds
-from rad_jax.sweeps.result import SweepResult
+from rad_jax import programs
+from rad_jax.protocols.task import draw, key_of
+from rad_jax.solvers.watch import Watch
+from rad_jax.sweeps import evaluate, plan
+from rad_jax.sweeps.grid import Setting
+from rad_jax.sweeps.records import Chunk, Outputs
 
-Outcome = dict[str, np.ndarray]
-"""Each column of the results, for some seeds by some settings."""
+CHUNK_SECONDS = 0.5
+"""The runs that finish within this time make one chunk."""
 
 
-def sweep(
-    recipe: Recipe,
-    task: Callable[[Array], Split],
-    grid: Grid = None,
-    seeds: int | Iterable[int] = 10,
-    *,
-    progress: bool = True,
-) -> SweepResult:
-    """Fit and test every setting of a grid on every seed's split.
+class Engine(NamedTuple):
+    """A sweep's work, and the devices and memory for it."""
 
-    The run with seed s is `fit(recipe, task(key).train, key)` with `key = jax.random.key(s)`, so
-    all settings meet the same splits. A run that fails marks its own row, and the others finish.
+    settings: Sequence[Setting]
+    seeds: Sequence[int]
+    outputs: Outputs
+    devices: Sequence[Any]
+    memory: int | None
 
-    Args:
-        recipe: What to fit. The grid's values replace its own.
-        task: One of `rad.protocols`, or any function from a key to a `Split`.
-        grid: A dict of lists, for all their combinations, or a list of dicts, one a setting. Its
-            keys are the recipe's settings, the protocol's, and "method", whose values replace
-            the recipe: a list of recipes and estimators, or a dict that names them.
-        seeds: How many seeds, from 0, or the seeds themselves.
-        progress: Show a progress bar, if the sweep takes over a second.
-
-    >>> import rad_jax as rad
-    >>> task = rad.protocols.tabular(np.arange(200.0)[:, None], np.arange(200) >= 160)
-    >>> result = rad.sweep(rad.shallow("square"), task, {"a": [0.1, 0.9]}, seeds=3)
-    >>> result.summary()[["a", "auroc", "runs"]]
-         a  auroc  runs
-    0  0.1    1.0     3
-    1  0.9    1.0     3
-    """
-    from tqdm.auto import tqdm
-
-    if not isinstance(recipe, Recipe) or not callable(task):
-        raise TypeError("Call sweep(recipe, task), as in sweep(shallow(), protocols.tabular(...)).")
-    seeds = parse_seeds(seeds)
-    settings = expand(recipe.checked(), task, grid, len(seeds))
-    columns: Outcome = {}
-    with tqdm(total=len(settings) * len(seeds), unit="run", delay=1, disable=not progress) as bar:
-        for job, outcome in _outcomes(plan.families(settings), seeds):
-            where = np.ix_([i for block in job.blocks for i in block.settings], job.seeds)
-            for name, values in outcome.items():
-                if name not in columns:
-                    columns[name] = np.zeros((len(settings), len(seeds)), values.dtype)
-                columns[name][where] = values.T
-            bar.update(outcome["status"].size)
-    if (columns["status"] == Status.MISSING_GROUP).all():
-        raise ValueError(Status.MISSING_GROUP.remedy)
-    return SweepResult([setting.cells for setting in settings], list(seeds), columns)
-
-
-def _outcomes(
-    families: list[plan.Family], seeds: Sequence[int]
-) -> Iterator[tuple[plan.Job, Outcome]]:
-    """Run the jobs on threads, as one small program can't keep several cores busy."""
-    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
-    device = jax.config.jax_default_device  # type: ignore[attr-defined]
-
-    abandoned = threading.Event()
-
-    def work(job: plan.Job) -> tuple[plan.Job, Outcome]:
-        with jax.enable_x64(x64), jax.default_device(device):  # These are local to a thread.
-            return job, _run(job, [seeds[position] for position in job.seeds], abandoned)
-
-    for family in families:
+    def run(self, family: plan.Family, todo: np.ndarray, record: Callable[[Chunk], None]) -> None:
+        """Do a family's runs in the mask `todo`, clearing each as it is recorded."""
+        members = list(family.recipes)
+        if not todo[members].any():
+            return
         programs.make_room()
-        sample = _draw(family.task, _key(np.uint32(seeds[0]))).train
-        jobs, workers = plan.jobs(family, sample, len(seeds))
+        planner = plan.Planner(family, todo)
+        sample = draw(family.task, key_of(self.seeds[0]))[0].train
+        pace = planner.pace(sample, self.devices, self.memory)
         del sample
-        pool = ThreadPoolExecutor(workers)
-        try:
-            with _blas().limit(limits=1 if min(workers, len(jobs)) > 1 else None):
-                yield from pool.map(work, jobs)
-        except BaseException:  # Ctrl-C too: running jobs stop after their current batch.
-            abandoned.set()
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
+
+        def finish(pieces: list[evaluate.Piece]) -> None:
+            record(chunk := evaluate.join(pieces))
+            todo.flat[chunk.runs] = False
+
+        while todo[members].any():
+            watch = Watch(abandoned=threading.Event())
+            evaluator = evaluate.Evaluator(family, self.settings, self.seeds, self.outputs, watch)
+            try:
+                self._on_threads(evaluator, planner.waves(pace), pace, finish)
+            except (MemoryError, jax.errors.JaxRuntimeError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+                if (halved := pace.halved()) is None:
+                    raise MemoryError(
+                        "Even one run at a time doesn't fit in memory. Use a smaller model, batch "
+                        "or data set."
+                    ) from error
+                pace = halved
+
+    def _on_threads(
+        self,
+        evaluator: evaluate.Evaluator,
+        waves: Iterator[list[plan.Job]],
+        pace: plan.Pace,
+        finish: Callable[[list[evaluate.Piece]], None],
+    ) -> None:
+        """One small program can't keep several cores busy, so each thread takes its own jobs."""
+        x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+        device = None if self.devices[0] == jax.local_devices()[0] else self.devices[0]
+        lock, abandoned = threading.Lock(), evaluator.watch.abandoned
+        assert abandoned is not None
+        finished: list[evaluate.Piece] = []
+
+        def next_wave() -> list[plan.Job] | None:
+            with lock:
+                return None if abandoned.is_set() else next(waves, None)
+
+        def work() -> None:
+            try:
+                with jax.enable_x64(x64), jax.default_device(device):  # Each is a thread's own.
+                    for wave in iter(next_wave, None):
+                        for piece in evaluator.run(wave, pace.batch):
+                            finished.append(piece)  # At once, for the next hand-over.
+            except CancelledError:
+                pass
+            except BaseException:
+                abandoned.set()
+                raise
+
+        def hand_over() -> None:
+            if count := len(finished):
+                finish(finished[:count])
+                del finished[:count]
+
+        with (
+            _blas().limit(limits=1 if pace.workers > 1 else None),
+            ThreadPoolExecutor(pace.workers) as pool,
+        ):
+            futures = []
+            try:
+                futures += [pool.submit(work) for _ in range(pace.workers)]
+                while wait(futures, CHUNK_SECONDS).not_done:
+                    hand_over()
+            finally:  # On Ctrl-C too: save what there is, and then what the threads still finish.
+                abandoned.set()
+                hand_over()
+                wait(futures)
+                hand_over()
+        for future in futures:
+            future.result()
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    text = str(error).lower()
+    return isinstance(error, MemoryError) or "resource_exhausted" in text or "out of memory" in text
 
 
 @functools.cache
@@ -111,74 +124,3 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
-
-
-def _draw(task: Any, key: Array, columns: Any = None) -> Split:
-    split = task(key)
-    if isinstance(task, Task):
-        return split
-    if not isinstance(split, tuple) or len(split) != 3:
-        raise TypeError("A task must return rad.Split(train=rad.Data, x_test, is_anomaly).")
-    split = Split(*split).checked(columns)
-    return split._replace(train=split.train.bucketed())
-
-
-def _run(job: plan.Job, seeds: list[int], abandoned: threading.Event) -> Outcome:
-    def prepare(seed: int) -> tuple[Any, ...]:
-        key = _key(np.uint32(seed))
-        split = _draw(job.task, key, job.recipe.columns)
-        features, prepared = job.recipe.solver.prepare(job.recipe, split.train, key)
-        return prepared, (features, split.x_test), split.is_anomaly
-
-    inputs = [prepare(seed) for seed in seeds]
-    if job.batch.seeds == 1:
-        return _evaluate(job, abandoned, *inputs[0])
-    if len({tuple(leaf.shape for leaf in jax.tree.leaves(one)) for one in inputs}) > 1:
-        # A user's task may give each seed its own shapes.
-        alone = job._replace(batch=job.batch._replace(seeds=1))
-        outcomes = [_evaluate(alone, abandoned, *one) for one in inputs]
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *outcomes)
-    outcome = _evaluate(job, abandoned, *_stack(plan.padded(inputs, job.batch.seeds)))
-    return {name: values[: len(seeds)] for name, values in outcome.items()}
-
-
-_key = jax.jit(jax.random.key)
-
-
-@jax.jit
-def _stack(trees: list[Any]) -> Any:
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
-
-
-def _evaluate(
-    job: plan.Job, abandoned: threading.Event, prepared: Any, test: Any, is_anomaly: Any
-) -> Outcome:
-    """Fit and test each block of a job."""
-    batch = job.batch
-    truth = is_anomaly.reshape(batch.seeds, -1)
-    parts = []
-    for block in job.blocks:
-        if abandoned.is_set():
-            raise CancelledError
-        params, report = job.recipe.solver.solve(block.recipes, prepared, batch)
-        scores = predict(block.recipes, test, params, batch)
-        found = metrics.summarize(scores, truth)
-        found |= {"status": report.status, "objective": report.objective, "steps": report.steps}
-        parts.append(found)
-
-    is_run = np.concatenate([np.arange(batch.settings) < len(b.settings) for b in job.blocks])
-
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([np.asarray(part[name]).reshape(batch) for part in parts], 1)
-
-    outcome = {name: joined(name)[:, is_run] for name in parts[0]}
-    truth, status = np.asarray(truth), outcome["status"]
-    usable = _USABLE[status]
-    status[usable & np.isnan(outcome["auroc"])] = Status.DIVERGED
-    status[usable & (truth == truth[:, :1]).all(-1, keepdims=True)] = Status.ONE_CLASS_TEST
-    for name in ("auroc", "average_precision"):
-        outcome[name][~usable] = np.nan
-    return outcome
-
-
-_USABLE = np.array([status.usable for status in Status])

@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rad_jax import batching, settings
 from rad_jax.protocols.task import Task
 from rad_jax.recipes import Recipe, baseline
@@ -35,24 +37,51 @@ def parse_seeds(seeds: int | Iterable[int]) -> Sequence[int]:
 
 
 def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
-    """Every setting of the grid, in order. The last key of a dict varies fastest."""
+    """Every setting of the grid, in order. The last key of a dict varies fastest.
+
+    If `task` is a dict of tasks, a point that doesn't pick one is repeated for each.
+    """
     points = _points({} if grid is None else grid, seeds)
+    if isinstance(task, Mapping):
+        open_points = [point for point in points if "task" not in point]
+        points = [{"task": None, **point} for point in points if "task" in point]
+        _refuse_size(len(points) + len(task) * len(open_points), seeds)
+        points += [{"task": name, **point} for name in task for point in open_points]
     names = list(dict.fromkeys(name for point in points for name in point))
-    of_task = settings.current(task) if isinstance(task, Task) else {}
     tasks: dict[Any, Any] = {}  # Settings with equal tasks share their splits.
     expanded = []
     met: dict[str, dict[Any, int]] = {}
     for point in points:
         label, method = _method(point.get("method", recipe))
-        settings.refuse_unknown("grid key", point, [*method.settings, *of_task, "method"])
-        changed = method.replace(**{k: v for k, v in point.items() if k in method.settings})
-        its_task = settings.update(task, point) if of_task else task
-        its_settings = settings.current(its_task) if of_task else {}
-        its_task = tasks.setdefault(repr(its_settings), its_task)  # 1 and 1.0 can differ.
-        values = changed.settings | its_settings | {"method": label}
+        task_label, base = _task(point.get("task", task), task)
+        of_method, of_task = method.settings, _settings_of(base)
+        settings.refuse_unknown("grid key", point, [*of_method, *of_task, "method", "task"])
+        changed = method.replace(**{k: v for k, v in point.items() if k in of_method})
+        its_task = settings.update(base, point) if of_task else base
+        its_settings = _settings_of(its_task)
+        its_task = tasks.setdefault((id(base), repr(its_settings)), its_task)  # 1 isn't 1.0.
+        values = changed.settings | its_settings | {"method": label, "task": task_label}
         cells = {name: _cell(name, values.get(name, ""), met) for name in names}
         expanded.append(Setting(changed, its_task, cells))
     return expanded
+
+
+def _settings_of(task: Any) -> dict[str, Any]:
+    return settings.current(task) if isinstance(task, Task) else {}
+
+
+def _task(task: Any, named: Any) -> tuple[Any, Any]:
+    """The label and the task of a grid's task: a function, (name, function), or a name."""
+    if isinstance(named, Mapping) and not (callable(task) or isinstance(task, tuple)):
+        settings.refuse_unknown("task", [task], named)
+        task = task, named[task]
+    label, task = task if isinstance(task, tuple) else (task, task)
+    if not callable(task):
+        raise TypeError(
+            "A task must be one of rad.protocols, such as tabular(x, is_anomaly), or a function "
+            f"from a key to a rad.Split, but is of type {type(task).__name__}."
+        )
+    return label, task
 
 
 def _method(method: Any) -> tuple[Any, Recipe]:
@@ -107,10 +136,11 @@ def _cell(name: str, value: Any, met: dict[str, dict[Any, int]]) -> Any:
     """A setting's value as a number or text. Objects that would read the same are numbered."""
     if value is None:
         return "none" if name in ("augment", "features", "l1") else "default"
+    value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, str | int | float):
         return str(value) if isinstance(value, str) else value
     text = getattr(value, "__name__", None) or " ".join(repr(value).split())
-    text = name if " at 0x" in text or text == "<lambda>" else text
+    text = name if " at 0x" in text or text == "<lambda>" or isinstance(value, Task) else text
     namesakes = met.setdefault(text, {})
     number = namesakes.setdefault(batching.identity(value), len(namesakes) + 1)
     return f"{text} {number}" if number > 1 or text == name else text

@@ -1,43 +1,88 @@
-"""The results of a sweep, as tables."""
+"""The results of a sweep: its tables, and any one of its runs."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rad_jax import storage
+from rad_jax.data import Split
+from rad_jax.fitting import Fitted, fit, score
+from rad_jax.protocols.task import key_of
+from rad_jax.settings import refuse_unknown
 from rad_jax.status import Status
+from rad_jax.sweeps import tables
+from rad_jax.sweeps.grid import Setting
+from rad_jax.sweeps.records import REPORTED
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
-METRICS = ("auroc", "average_precision")
+MAX_CELLS = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class SweepResult:
-    """What `sweep` returns. Printing it shows the summary.
+    """What `sweep` and `load_sweep` return. Printing it shows the summary.
 
     Attributes:
         settings: The grid's values at each setting, in order.
         seeds: The seeds.
         columns: Each result by name, as an array of shape (settings, seeds).
+        tasks: A number for each setting, which is equal where they meet the same splits.
     """
 
     settings: list[dict[str, Any]]
     seeds: list[int]
     columns: dict[str, np.ndarray]
+    tasks: np.ndarray | None = None
+    _kept: Mapping[tuple[int, str], Callable[[], Any]] = field(default_factory=dict)
+    _sources: Sequence[Setting] = ()
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the metrics."""
+        return [name for name in self.columns if name not in REPORTED]
 
     def to_pandas(self) -> "pd.DataFrame":
-        """A row a run: seed, the grid's keys, auroc, average_precision, status, objective, steps.
+        """A row a finished run: seed, the grid's keys, the metrics, status, objective and steps.
 
         A run with no usable scores has NaN metrics, and its status says why.
         """
         table = self._settings()
         table = table.loc[table.index.repeat(len(self.seeds))].reset_index(drop=True)
         table.insert(0, "seed", np.tile(self.seeds, len(self.settings)))
-        columns = {name: self.columns[name].ravel() for name in (*METRICS, *self.columns)}
-        columns["status"] = np.array([str(status) for status in Status])[columns["status"]]
-        return table.assign(**columns)
+        table = table.assign(**{name: values.ravel() for name, values in self._shown().items()})
+        return table[self._finished.ravel()]
+
+    def to_xarray(self) -> "xr.Dataset":
+        """A variable a column, with a dimension for each grid key and for the seed.
+
+        Combinations that a list of settings leaves out are NaN.
+        """
+        import pandas as pd
+        import xarray as xr
+
+        axes = {key: pd.factorize(values) for key, values in self._settings().items()}
+        shape = [len(labels) for _, labels in axes.values()]
+        if np.prod(shape, dtype=float) * len(self.seeds) > MAX_CELLS:
+            raise ValueError(
+                f"A grid of {shape} settings by {len(self.seeds)} seeds is over the limit of "
+                f"{MAX_CELLS:,} cells. Use to_pandas."
+            )
+        places = tuple(codes for codes, _ in axes.values())
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            is_text = values.dtype.kind == "U"
+            dense = np.full((*shape, len(self.seeds)), np.nan, object if is_text else float)
+            dense[places] = values
+            return dense
+
+        coords = {key: labels.to_numpy() for key, (_, labels) in axes.items()}
+        coords["seed"] = np.array(self.seeds)
+        return xr.Dataset({k: (list(coords), spread(v)) for k, v in self._shown().items()}, coords)
 
     def summary(self) -> "pd.DataFrame":
         """A row a setting: each metric's mean and standard error over seeds, and two counts.
@@ -45,15 +90,115 @@ class SweepResult:
         `runs` is the number of runs behind the means. `failed` is the number whose status reports
         a problem; of those, only runs that met the step limit count in the means.
         """
-        import pandas as pd
-
         table = self._settings()
-        for name in METRICS:
-            values = pd.DataFrame(self.columns[name], dtype=float)
-            table[name], table[f"{name}_se"] = values.mean(axis=1), values.sem(axis=1)
+        for name in self.metrics:
+            table[name], table[f"{name}_se"] = tables.mean_and_error(self.columns[name])
         table["runs"] = np.isfinite(self.columns["auroc"]).sum(1)
-        table["failed"] = np.array([not s.ok for s in Status])[self.columns["status"]].sum(1)
+        failed = np.array([not status.ok for status in Status])[self.columns["status"]]
+        table["failed"] = (failed & self._finished).sum(1)
         return table
+
+    def table(
+        self,
+        metric: str = "auroc",
+        *,
+        columns: str | Sequence[str] = (),
+        digits: int = 2,
+        alpha: float = 0.05,
+        best: str = "highest",
+    ) -> tables.Table:
+        """A table for a paper, with cells like "0.93 (0.01)": the mean and its standard error.
+
+        Among settings that met the same splits, the best is bold, and so is each that a paired
+        t-test over the seeds can't tell from it. There is no correction for multiple tests.
+
+        Args:
+            metric: What the cells show.
+            columns: The grid keys that go across the page. The others go down it.
+            digits: After the decimal point.
+            alpha: The two-sided test's level.
+            best: "highest" or "lowest".
+        """
+        columns = [columns] if isinstance(columns, str) else list(columns)
+        refuse_unknown("metric", [metric], self.metrics)
+        refuse_unknown("grid key", columns, self.settings[0])
+        refuse_unknown("best", [best], ("highest", "lowest"))
+        values = self.columns[metric]
+        tasks = np.zeros(len(values)) if self.tasks is None else self.tasks
+        marked = tables.tied_with_best(values if best == "highest" else -values, tasks, alpha)
+        return tables.lay_out(self.settings, metric, values, marked, columns, digits)
+
+    def to_markdown(self, metric: str = "auroc", **options: Any) -> str:
+        """`table`, as Markdown."""
+        return self.table(metric, **options).markdown()
+
+    def to_latex(self, metric: str = "auroc", **options: Any) -> str:
+        """`table`, as a LaTeX tabular that uses the booktabs package."""
+        return self.table(metric, **options).latex()
+
+    def model(self, row: int | None = None, /, **where: Any) -> Fitted:
+        """One run's model: the kept one, or else the same fit made again.
+
+        Pick the run by its row in `to_pandas`, or by its cells, as in `model(seed=3, a=0.5)`.
+        """
+        run = self._find(row, where)
+        if (run, "model") not in self._kept:
+            key, split = self._split(run, "model")
+            return fit(self._sources[run // len(self.seeds)].recipe, split.train, key)
+        if isinstance(kept := self._kept[run, "model"](), Fitted):
+            return kept
+        recipe = self._sources[run // len(self.seeds)].recipe if self._sources else None
+        return storage.rebuild(kept, storage.own_parts(kept, recipe))
+
+    def history(self, row: int | None = None, /, **where: Any) -> Mapping[str, Any]:
+        """One run's `Fitted.history`. See `model`."""
+        run = self._find(row, where)
+        if (run, "history") in self._kept:
+            return self._kept[run, "history"]()
+        return self.model(run).history
+
+    def scores(self, row: int | None = None, /, **where: Any) -> tuple[np.ndarray, np.ndarray]:
+        """One run's scores of its test rows, and which of those are anomalies. See `model`."""
+        run = self._find(row, where)
+        if (run, "scores") in self._kept:
+            return self._kept[run, "scores"]()
+        _, x_test, is_anomaly = self._split(run, "scores")[1]
+        return np.asarray(score(self.model(run), x_test)), np.asarray(is_anomaly, bool)
+
+    def _split(self, run: int, wanted: str) -> tuple[Any, Split]:
+        if not self._sources:
+            raise LookupError(
+                f"This run's {wanted} wasn't kept, and a folder holds no data to fit it to. Call "
+                "sweep again with this directory, which repeats no run, and ask its result."
+            )
+        key = key_of(self.seeds[run % len(self.seeds)])
+        return key, Split(*self._sources[run // len(self.seeds)].task(key))
+
+    def _find(self, row: int | None, where: dict[str, Any]) -> int:
+        refuse_unknown("grid key", where, ["seed", *self.settings[0]])
+        seed = where.pop("seed", None)
+        matches = np.outer(
+            [where.items() <= cells.items() for cells in self.settings],
+            [seed is None or seed == its for its in self.seeds],
+        )
+        runs = np.flatnonzero(matches & self._finished)
+        runs = runs if row is None else runs[runs == row]
+        if len(runs) != 1:
+            raise LookupError(
+                f"That picks {len(runs)} finished runs. Give a row of to_pandas(), or values for "
+                f"{', '.join(['seed', *self.settings[0]])}."
+            )
+        return int(runs[0])
+
+    @property
+    def _finished(self) -> np.ndarray:
+        return self.columns["status"] != Status.PENDING
+
+    def _shown(self) -> dict[str, np.ndarray]:
+        """The columns with the metrics first, statuses as text, and no name of a grid key."""
+        shown = {name: self.columns[name] for name in (*self.metrics, *self.columns)}
+        shown["status"] = np.array([str(status) for status in Status])[shown["status"]]
+        return {f"{k}_taken" if k in self.settings[0] else k: v for k, v in shown.items()}
 
     def _settings(self) -> "pd.DataFrame":
         import pandas as pd
@@ -61,11 +206,14 @@ class SweepResult:
         return pd.DataFrame(self.settings, index=range(len(self.settings)))
 
     def __len__(self) -> int:
-        return len(self.settings) * len(self.seeds)
+        return int(self._finished.sum())
 
     def __repr__(self) -> str:
-        lines = [self.summary().round(4).to_string(index=False, max_rows=60)]
-        for code, count in zip(*np.unique(self.columns["status"], return_counts=True), strict=True):
+        lines, codes = [self.summary().round(4).to_string(index=False, max_rows=60)], self.columns
+        for code, count in zip(*np.unique(codes["status"], return_counts=True), strict=True):
             if not (status := Status(code)).ok:
-                lines.append(f"{count} of {len(self)} runs ended as {status}. {status.remedy}")
+                verb = "are" if status is Status.PENDING else "ended as"
+                lines.append(
+                    f"{count} of {codes['status'].size} runs {verb} {status}. {status.remedy}"
+                )
         return "\n".join(lines)

@@ -7,7 +7,8 @@ from scipy.optimize import minimize
 
 import rad_jax as rad
 from tests import reference
-from tests.reference import CONVEX, as_data, theta_of, three_groups
+from tests.convex import CONVEX
+from tests.reference import as_data, theta_of, three_groups
 
 
 def least_objective(groups, loss, a, prior, l2):

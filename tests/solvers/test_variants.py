@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
-from tests.reference import CONVEX, as_data, three_groups
+from tests.convex import CONVEX
+from tests.reference import as_data, three_groups
 
 
 def compare(
