@@ -1,6 +1,5 @@
 """What the journal costs on 100,000 runs, and what a second CPU device gives small deep runs."""
 
-import os
 import tempfile
 import time
 
@@ -26,18 +25,18 @@ def shallow(settings: int, seeds: int, directory: str | None) -> float:
     return harness.timed(sweep, recipe, task, grid, seeds, directory=directory, progress=False)[0]
 
 
-def deep(devices: int, cores: int) -> float:
+def deep(devices: int, memory: int | None) -> float:
     """Warm runs a second."""
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     import jax
 
     import rad_jax as rad
 
     jax.config.update("jax_num_cpu_devices", devices)
     task = rad.protocols.tabular(*rad.datasets.adbench("satellite"))
+    recipe = rad.deep(rad.networks.MLP())
     for _ in range(2):
         start = time.perf_counter()
-        runs = len(rad.sweep(rad.deep(rad.networks.MLP()), task, seeds=128, progress=False))
+        runs = len(rad.sweep(recipe, task, seeds=128, memory=memory, progress=False))
     return runs / (time.perf_counter() - start)
 
 
@@ -51,9 +50,10 @@ def main() -> None:
             f"{name}: {plain.value:.1f} s in memory, {first.value:.1f} s with a journal "
             f"({first.peak_gb:.2f} GB), {again.value:.2f} s to rerun"
         )
-    for devices, cores in ((1, 1), (1, 2), (2, 2)):
-        rate = harness.isolated(deep, devices, cores).value
-        print(f"{devices} CPU devices on {cores} cores: {rate:.0f} small deep runs a second")
+    # A sweep's threads fill the cores on one device too, unless the budget has room for only one.
+    for memory, mode in ((1 << 20, "one batch at a time"), (None, "by default")):
+        one, two = (harness.isolated(deep, devices, memory).value for devices in (1, 2))
+        print(f"Small deep runs a second, {mode}: {one:.0f} on one CPU device, {two:.0f} on two")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from rad_jax.data import Data as Data
     from rad_jax.data import Groups as Groups
     from rad_jax.data import Split as Split
+    from rad_jax.detector.estimator import Detector as Detector
+    from rad_jax.detector.selection import PartialKFold as PartialKFold
+    from rad_jax.detector.selection import partial_auroc as partial_auroc
     from rad_jax.fitting import Fitted as Fitted
     from rad_jax.fitting import fit as fit
     from rad_jax.fitting import score as score
@@ -47,6 +50,8 @@ _NAMES = {
     "batching": ("stack",),
     "caching": ("enable_compilation_cache",),
     "data": ("Data", "Groups", "Split"),
+    "detector.estimator": ("Detector",),
+    "detector.selection": ("PartialKFold", "partial_auroc"),
     "fitting": ("Fitted", "fit", "score"),
     "priors": ("estimate_prior",),
     "recipes": ("Recipe", "baseline", "deep", "paper_recipe", "shallow"),

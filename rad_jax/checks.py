@@ -3,6 +3,7 @@
 Shapes are always checked. Values are checked when they are known, which is outside `jax.jit`.
 """
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -18,6 +19,8 @@ MAX_SPARSE_CELLS = 500_000_000
 
 def is_traced(tree: Any) -> bool:
     """Whether any value in `tree` is unknown until a compiled program runs."""
+    if isinstance(tree, float | int):
+        return False
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
@@ -102,14 +105,20 @@ def as_rows(name: str, table: Any, columns: Columns = None) -> Any:
     return rows
 
 
+def dense(name: str, table: Any) -> Any:
+    """A sparse matrix as an array, and anything else as it is."""
+    if not hasattr(table, "toarray"):
+        return table
+    if math.prod(table.shape) > MAX_SPARSE_CELLS:
+        raise ValueError(
+            f"{name} is a sparse matrix of shape {table.shape}, and the limit for making one "
+            f"dense is {MAX_SPARSE_CELLS:,} cells. Reduce it first, say with TruncatedSVD."
+        )
+    return table.toarray()
+
+
 def _to_numpy(name: str, table: Any, names: Columns) -> np.ndarray:
-    if hasattr(table, "toarray"):
-        if table.shape[0] * table.shape[1] > MAX_SPARSE_CELLS:
-            raise ValueError(
-                f"{name} is a sparse matrix of shape {table.shape}, and the limit for making one "
-                f"dense is {MAX_SPARSE_CELLS:,} cells. Reduce it first, say with TruncatedSVD."
-            )
-        table = table.toarray()
+    table = dense(name, table)
     if names is not None and len(set(names)) < len(names):
         raise ValueError(f"{name} has columns that share a name. Rename them.")
     try:

@@ -140,6 +140,7 @@ class Data:
 
 
 NO_ANOMALY = "At least one checked anomaly is needed, but the anomaly group is empty."
+ONLY_ANOMALIES = "The data has only one class, anomalies. Add checked normals or unlabeled rows."
 
 
 def _is_empty(table: Any) -> bool:

@@ -1,12 +1,13 @@
 """Which kind of machine programs are being shaped for, and how arrays are laid over its devices."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.custom_batching import sequential_vmap
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 T = TypeVar("T")
@@ -15,6 +16,16 @@ T = TypeVar("T")
 def on_cpu() -> bool:
     """Whether to arrange work for a CPU. Either arrangement is right on every device."""
     return jax.default_backend() == "cpu"
+
+
+def lapack(function: Callable[[jax.Array], T], matrix: jax.Array) -> T:
+    """`function` of a matrix, which under vmap on a CPU takes one matrix at a time.
+
+    jaxlib spreads a batch of LAPACK calls over XLA's threads and waits for them, which deadlocks
+    when as many programs run at once as there are threads.
+    """
+    in_turn = sequential_vmap(lambda one: function(one))  # It would trace default arguments.
+    return jax.lax.platform_dependent(matrix, cpu=in_turn, default=function)
 
 
 @jax.tree_util.register_static

@@ -1,7 +1,7 @@
 """Fit a recipe to data, and score rows with the result."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field
 from typing import Any
 
@@ -13,7 +13,7 @@ from jax import Array
 from rad_jax import checks, programs
 from rad_jax.archives import PathLike
 from rad_jax.batching import Batch
-from rad_jax.data import NO_ANOMALY, Data, scoring_rows
+from rad_jax.data import NO_ANOMALY, ONLY_ANOMALIES, Data, scoring_rows
 from rad_jax.devices import Team
 from rad_jax.fingerprints import Digester, digest
 from rad_jax.models.linear import LinearParams
@@ -187,7 +187,7 @@ def _refuse_missing_groups(recipe: Recipe, data: Data) -> None:
     if not has_anomaly:
         raise ValueError(NO_ANOMALY)
     if not has_normal and not has_pool:
-        raise ValueError("The data has only anomalies. Add checked normals or unlabeled rows.")
+        raise ValueError(ONLY_ANOMALIES)
     if a is not None and a < 1 and not has_normal:
         raise ValueError(f"a={a} needs checked normals, and there are none. Use a=1, or omit a.")
     if a is not None and a > 0 and not has_pool:
@@ -212,14 +212,19 @@ def score(fitted: Fitted, x: Any) -> Array:
     if checks.is_traced((fitted, rows)):
         return of(rows)
     # Pieces of a few standard sizes bound the device's memory and the number of programs.
-    rows, limit = np.asarray(rows), max(1, PIECE_BYTES // rows[0].nbytes)
+    limit = max(1, PIECE_BYTES // rows[0].nbytes)
     size = 1 << min(limit.bit_length() - 1, (len(rows) - 1).bit_length())
-    scores = np.empty(len(rows), rows.dtype)
+    return jax.device_put(in_pieces(of, np.asarray(rows), size).astype(rows.dtype, copy=False))
+
+
+def in_pieces(function: Callable[[np.ndarray], Any], rows: np.ndarray, size: int) -> np.ndarray:
+    """A row-by-row function of one or more rows, which only ever sees `size` of them at once."""
+    results = []
     for start in range(0, len(rows), size):
         piece = rows[start : start + size]
         padded = piece if len(piece) == size else np.resize(piece, (size, *rows.shape[1:]))
-        scores[start : start + size] = np.asarray(of(padded))[: len(piece)]
-    return jax.device_put(scores)
+        results.append(np.asarray(function(padded))[: len(piece)])
+    return np.concatenate(results)
 
 
 def predict(recipe: Recipe, shared: tuple[Any, Array], params: Any, batch: Batch) -> Any:

@@ -74,6 +74,11 @@ class Loss:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A copy of one of the seven, such as scikit-learn makes, is that very loss."""
+        is_ours = BY_NAME.get(self.name) is self
+        return (get, (self.name,)) if is_ours else object.__reduce_ex__(self, protocol)
+
 
 jax.tree_util.register_static(Loss)
 

@@ -1,7 +1,7 @@
 """Penalties on a model's parameters."""
 
 import enum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -57,10 +57,11 @@ class ElasticNet:
         """Whether both weights were left unset."""
         return self.l2 is None and self.l1 is None
 
-    @property
-    def has_rule(self) -> bool:
-        """Whether a weight is to guarantee a non-negative objective."""
-        return isinstance(self.l2, Rule) or isinstance(self.l1, Rule)
+    def paired_with(self, objective: Any) -> Self:
+        """Refuse a rule that can guarantee nothing for this risk."""
+        if objective.risk != "unbiased" and Rule in (type(self.l2), type(self.l1)):
+            raise ValueError("A 'nonnegative' penalty is for risk='unbiased'. Give a number.")
+        return self
 
     def standardizes(self, model: Any) -> bool:
         """Whether the penalty acts on the weights of standardised features."""

@@ -1,6 +1,5 @@
 """Recipes: what to fit and how, as a pytree whose numbers can be swept."""
 
-import dataclasses
 from typing import Any
 
 import optax
@@ -29,8 +28,7 @@ class Recipe:
     @property
     def settings(self) -> dict[str, Any]:
         """Everything that `replace` and a sweep's grid can change, by name."""
-        parts = vars(self).values()
-        return {name: value for part in parts for name, value in settings.current(part).items()}
+        return settings.current(*vars(self).values())
 
     @property
     def columns(self) -> Any:
@@ -39,16 +37,12 @@ class Recipe:
 
     def replace(self, **changes: Any) -> "Recipe":
         """A copy with these settings changed, and checked."""
-        settings.refuse_unknown("setting", changes, self.settings)
-        if isinstance(self.solver, Exact) and "risk" in changes:
-            self.solver.check_risk(changes["risk"])
-        recipe = Recipe(*(settings.update(part, changes) for part in vars(self).values()))
-        if getattr(recipe.penalty, "has_rule", False) and recipe.objective.risk != "unbiased":
-            raise ValueError("A 'nonnegative' penalty is for risk='unbiased'. Give a number.")
-        if isinstance(recipe.model, Network):
-            model = dataclasses.replace(recipe.model, embeds=recipe.objective.risk == "deep_sad")
-            return dataclasses.replace(recipe, model=model)
-        return recipe
+        parts = vars(self).values()
+        settings.refuse_unknown("setting", changes, settings.names(*map(type, parts)))
+        objective, *others = (settings.update(part, changes) for part in parts)
+        # A part that depends on the objective adapts to it, or refuses it.
+        paired = (p.paired_with(objective) if hasattr(p, "paired_with") else p for p in others)
+        return Recipe(objective, *paired)
 
     def checked(self) -> "Recipe":
         """This recipe with every setting checked, as JAX's tree functions can change them."""
@@ -73,10 +67,10 @@ def arguments(recipe: Recipe) -> dict[str, Any]:
 def fingerprint(recipe: Recipe, digester: Digester) -> str:
     """Text that is equal for recipes that fit the same model, in any process."""
     given = arguments(recipe)
-    if "loss" in given and given["loss"] in losses.BY_NAME.values():
-        given["loss"] = given["loss"].name
+    if "loss" in given and losses.BY_NAME.get(name := given["loss"].name) is given["loss"]:
+        given["loss"] = name
     # Leaving out unset settings lets a later release add some.
-    return ",".join(f"{k}={digester(v)}" for k, v in sorted(given.items()) if v is not None)
+    return ",".join([f"{k}={digester(given[k])}" for k in sorted(given) if given[k] is not None])
 
 
 def shallow(

@@ -8,14 +8,22 @@ from rad_jax import archives, storage
 from rad_jax.fitting import Fitted
 
 
-def save(model: Fitted, path: archives.PathLike) -> None:
-    """Write a fitted model to exactly this path. If that fails, an older file stays whole."""
-    if not isinstance(model, Fitted):
-        raise TypeError(f"Call save(fitted, path), with the result of fit, not with {model!r}.")
-    arrays: dict[str, np.ndarray] = {}
-    archives.write(
-        path, "model", {"fit": storage.CODEC.encode(storage.describe(model), arrays)}, arrays
-    )
+def _storage(holds: str) -> Any:
+    if holds == "fit":
+        return storage
+    from rad_jax.detector import storage as of_detector  # It needs scikit-learn and pandas.
+
+    return of_detector
+
+
+def save(model: Any, path: archives.PathLike) -> None:
+    """Write a `Fitted` or a `Detector` to exactly this path. If that fails, an old file stays."""
+    holds = "fit" if isinstance(model, Fitted) else "detector"
+    module, arrays = _storage(holds), dict[str, np.ndarray]()
+    if holds == "detector" and not isinstance(model, module.Detector):
+        raise TypeError(f"Call save(model, path), with a fit or a Detector, not with {model!r}.")
+    content = module.CODEC.encode(module.describe(model), arrays)
+    archives.write(path, "model", {"holds": holds, "content": content}, arrays)
 
 
 def load(path: archives.PathLike, **own: Any) -> Any:
@@ -28,5 +36,8 @@ def load(path: archives.PathLike, **own: Any) -> Any:
             needed only to fit the loaded recipe again.
     """
     with archives.read(path, "model") as (header, arrays):
-        stored = storage.CODEC.decode(header["fit"], arrays)
-    return storage.rebuild(stored, own)
+        module = _storage(header["holds"])
+        stored = module.CODEC.decode(header["content"], arrays)
+        if header["holds"] == "detector":
+            module.check(stored)
+    return module.rebuild(stored, own)

@@ -37,30 +37,33 @@ def _parsers(cls: Any) -> dict[str, Parser]:
     return {field.name: field.metadata["parse"] for field in fields if "parse" in field.metadata}
 
 
-def current(owner: Any) -> dict[str, Any]:
-    """The settings of a part or a task, by name."""
-    return {name: getattr(owner, name) for name in _parsers(owner.__class__)}
+@functools.cache
+def names(*classes: type) -> tuple[str, ...]:
+    """The names of the settings of these kinds of part."""
+    return tuple(name for cls in classes for name in _parsers(cls))
+
+
+def current(*owners: Any) -> dict[str, Any]:
+    """The settings of some parts or of a task, by name."""
+    return {name: getattr(owner, name) for owner in owners for name in _parsers(owner.__class__)}
 
 
 def update(owner: Any, changes: Mapping[str, Any]) -> Any:
     """A copy of `owner` with those of `changes` that are its own, parsed."""
-    parsed = {
-        name: parse(name, changes[name])
-        for name, parse in _parsers(owner.__class__).items()
-        if name in changes
-    }
-    if not parsed:
+    parsers = _parsers(owner.__class__)
+    if parsers.keys().isdisjoint(changes):
         return owner
-    updated = dataclasses.replace(owner, **parsed)
+    parsed = {name: parse(name, changes[name]) for name, parse in parsers.items() if name in changes}
+    updated = type(owner)(**vars(owner) | parsed)
     if hasattr(updated, "check"):  # For what no one setting's parser can see.
         updated.check()
     return updated
 
 
-def refuse_unknown(kind: str, names: Iterable[Any], valid: Iterable[Any]) -> None:
-    """Raise an error that lists the valid names, if any of `names` isn't one."""
-    valid = list(valid)
-    for name in names:
+def refuse_unknown(kind: str, given: Iterable[Any], valid: Iterable[Any]) -> None:
+    """Raise an error that lists the valid names, if any of `given` isn't one."""
+    valid = tuple(valid)
+    for name in given:
         if name not in valid:
             raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(map(str, valid))}.")
 
@@ -100,11 +103,11 @@ def whole(low: int, high: int = 2**31 - 1) -> Parser:
     return parse
 
 
-def one_of(*names: str, **aliases: str) -> Parser:
+def one_of(*choices: str, **aliases: str) -> Parser:
     """A parser of one of some names, or of another spelling of one."""
 
     def parse(name: str, value: Any) -> str:
-        refuse_unknown(name, [value := aliases.get(str(value), value)], names)
+        refuse_unknown(name, [value := aliases.get(str(value), value)], choices)
         return str(value)
 
     return parse

@@ -124,7 +124,7 @@ def test_loading_runs_no_code(saved, tmp_path):
     for spoil in (
         lambda: saved.write_bytes(pickle.dumps(Trap())),
         lambda: rewrite(saved, **{"0": np.array([Trap()])}),
-        lambda: rewrite(saved, lambda header: header.update(fit=call)),
+        lambda: rewrite(saved, lambda header: header.update(content=call)),
     ):
         saved.write_bytes(whole)
         spoil()

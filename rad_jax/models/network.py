@@ -3,8 +3,8 @@
 import math
 import sys
 from collections.abc import Mapping
-from dataclasses import field
-from typing import Any, ClassVar
+from dataclasses import field, replace
+from typing import Any, ClassVar, Self
 
 import flax.linen as nn
 import jax
@@ -72,6 +72,10 @@ class Network:
     start: Start | None = setting(optional(Start.parse))
     embeds: bool = field(default=False, metadata={"static": True})
     """Whether the score is the output's squared distance from a centre, as in Deep SAD."""
+
+    def paired_with(self, objective: Any) -> Self:
+        """This network, with the output that the objective needs."""
+        return replace(self, embeds=objective.risk == "deep_sad")
 
     def adapter(self, row_shape: tuple[int, ...]) -> Linen | Nnx:
         """The network for rows of this shape."""

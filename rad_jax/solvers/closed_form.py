@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_batching import sequential_vmap
 
+from rad_jax.devices import lapack
 from rad_jax.solvers.design import Design
 
 
@@ -24,12 +24,7 @@ def solve_square(
     # A little extra on the diagonal lets constant and duplicated columns factorise with no penalty.
     diagonal = jnp.diagonal(hessian)
     jitter = jnp.where(diagonal > 0, 100 * jnp.finfo(hessian.dtype).eps * diagonal, 1)
-    # jaxlib spreads a batch of LAPACK calls over XLA's threads and waits for them, which deadlocks
-    # when as many programs run at once as there are threads. So a CPU takes one matrix at a time.
-    whiten = jax.lax.platform_dependent(
-        hessian + jnp.diag(jitter), cpu=sequential_vmap(_inverse_factor), default=_inverse_factor
-    )
-    whiten = whiten * moves
+    whiten = lapack(_inverse_factor, hessian + jnp.diag(jitter)) * moves
     theta = whiten @ target @ whiten
     return theta + whiten @ (jitter * theta) @ whiten, whiten  # Takes the jitter's bias out.
 

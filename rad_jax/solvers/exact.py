@@ -1,12 +1,11 @@
 """The solver of linear models: the closed form, and then BFGS for any other loss."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax import objectives
 from rad_jax.batching import Batch
 from rad_jax.data import Data
 from rad_jax.devices import on_cpu
@@ -30,10 +29,13 @@ class Exact:
     tolerance: Any = setting(real(0, ends="()"))
     max_steps: Any = setting(whole(1))
 
-    def check_risk(self, risk: Any) -> None:
+    def paired_with(self, objective: Any) -> Self:
         """Refuse a risk that only the gradient loop can minimise."""
-        if risk in objectives.NAMES and risk not in RISKS:
-            raise ValueError(f"risk={risk!r} needs rad.deep. Choose from: {', '.join(RISKS)}.")
+        if objective.risk not in RISKS:
+            raise ValueError(
+                f"risk={objective.risk!r} needs rad.deep. Choose from: {', '.join(RISKS)}."
+            )
+        return self
 
     def prepare(
         self, recipe: Any, data: Data, key: Array, validation: Data | None = None

@@ -9,7 +9,7 @@ from jax import Array
 
 from rad_jax import checks
 from rad_jax.batching import Batch
-from rad_jax.data import Data
+from rad_jax.data import Data, Groups
 from rad_jax.settings import one_of, optional, part, setting
 from rad_jax.solvers.report import Report
 from rad_jax.solvers.watch import Watch
@@ -92,11 +92,13 @@ class External:
         supervised, masks = _is_supervised(estimator), np.stack(data.groups)
         used = masks[list(ROWS[self.rows or ("all" if supervised else "presumed_normal")])].any(0)
         x, y = np.asarray(data.x)[used], masks[1, used].astype(int)
-        status = Status.FINISHED
+        status, told = Status.FINISHED, y
+        if getattr(_last(estimator), "takes_partial_labels", False):
+            told = np.array(Groups._fields)[masks[:, used].argmax(0)]
         if len(set(y)) < 1 + supervised:
             estimator, status = None, Status.MISSING_GROUP
         else:
-            estimator.fit(x.reshape(len(x), -1), *[y] * supervised)
+            estimator.fit(x.reshape(len(x), -1), *[told] * supervised)
         numbers: Any = np.float32(np.nan), np.int32(0), np.int32(status)
         return estimator, Report(numbers[0], numbers[1], numbers[2], {}, {})
 

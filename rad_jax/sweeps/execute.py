@@ -1,6 +1,6 @@
 """Work through a sweep's jobs on threads, and hand over what is finished as it comes."""
 
-import functools
+import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rad_jax import programs
+from rad_jax import blas, programs
 from rad_jax.protocols.task import draw, key_of
 from rad_jax.solvers.watch import Watch
 from rad_jax.sweeps import evaluate, plan
@@ -95,7 +95,7 @@ class Engine(NamedTuple):
                 del finished[:count]
 
         with (
-            _blas().limit(limits=1 if pace.workers > 1 else None),
+            blas.one_thread() if pace.workers > 1 else contextlib.nullcontext(),
             ThreadPoolExecutor(pace.workers) as pool,
         ):
             futures = []
@@ -115,12 +115,3 @@ class Engine(NamedTuple):
 def _is_out_of_memory(error: BaseException) -> bool:
     text = str(error).lower()
     return isinstance(error, MemoryError) or "resource_exhausted" in text or "out of memory" in text
-
-
-@functools.cache
-def _blas() -> Any:
-    """The controller of BLAS's threads, which spin when idle and would take a third of the time."""
-    import scipy.linalg  # noqa: F401 (jaxlib 0.10 loads its LAPACK late, past the controller)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")

@@ -54,20 +54,17 @@ def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
     for point in points:
         label, method = _method(point.get("method", recipe))
         task_label, base = _task(point.get("task", task), task)
-        of_method, of_task = method.settings, _settings_of(base)
-        settings.refuse_unknown("grid key", point, [*of_method, *of_task, "method", "task"])
+        of_method = settings.names(*map(type, vars(method).values()))
+        of_task = settings.names(type(base)) if isinstance(base, Task) else ()
+        settings.refuse_unknown("grid key", point, (*of_method, *of_task, "method", "task"))
         changed = method.replace(**{k: v for k, v in point.items() if k in of_method})
         its_task = settings.update(base, point) if of_task else base
-        its_settings = _settings_of(its_task)
+        its_settings = settings.current(its_task) if of_task else {}
         its_task = tasks.setdefault((id(base), repr(its_settings)), its_task)  # 1 isn't 1.0.
         values = changed.settings | its_settings | {"method": label, "task": task_label}
         cells = {name: _cell(name, values.get(name, ""), met) for name in names}
         expanded.append(Setting(changed, its_task, cells))
     return expanded
-
-
-def _settings_of(task: Any) -> dict[str, Any]:
-    return settings.current(task) if isinstance(task, Task) else {}
 
 
 def _task(task: Any, named: Any) -> tuple[Any, Any]:

@@ -1,0 +1,1 @@
+"""One estimator for real tables, in scikit-learn's manner."""

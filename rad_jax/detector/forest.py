@@ -1,0 +1,102 @@
+"""Extremely randomised trees, grown by scikit-learn and held as flat arrays that JAX can walk."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+TREES = 60
+MOST_ROWS = 1024
+"""Of each label, for one tree."""
+FEW_NORMALS = 32
+"""With fewer checked normals than this, each tree borrows as many from the pool."""
+MOST_LEVELS = 32
+
+
+class Forest(NamedTuple):
+    """Nodes in depth-first order, so a left child follows its parent. A leaf leads to itself."""
+
+    roots: Any
+    feature: Any
+    threshold: Any
+    right: Any
+    value: Any
+    depth: Any
+
+    def votes(self, x: Array) -> Array:
+        """The share of trees that call each row an anomaly."""
+        starts = jnp.arange(len(x))[:, None] * x.shape[1]
+
+        def pick(values: Array, places: Array) -> Array:
+            return values.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+        def descend(_: Any, node: Array) -> Array:
+            found = pick(x.ravel(), starts + pick(self.feature, node))
+            return jnp.where(found <= pick(self.threshold, node), node + 1, pick(self.right, node))
+
+        roots = jnp.broadcast_to(self.roots, (len(x), len(self.roots)))
+        return pick(self.value, jax.lax.fori_loop(0, self.depth, descend, roots)).mean(1)
+
+    def check(self, features: int) -> None:
+        """Refuse a stack of forests that would lead outside its arrays."""
+        nodes = self.value.shape[-1]
+        limits = (self.roots, nodes), (self.right, nodes), (self.feature, features)
+        inside = all(0 <= a.min() and a.max() < n for a, n in (*limits, (self.depth, 64)))
+        is_whole = self.feature.shape == self.threshold.shape == self.right.shape == self.value.shape
+        if not (inside and is_whole and np.isnan(self.threshold[..., -1]).all()):
+            raise ValueError("its trees are broken")
+
+
+def grow(x: np.ndarray, masks: np.ndarray, offered: np.ndarray, seed: Any) -> Forest:
+    """Trees that tell checked anomalies from normal rows, on the columns in `offered`.
+
+    A column that is offered twice is tried twice as often.
+    """
+    import sklearn
+    from sklearn.tree import ExtraTreeRegressor
+
+    rng, x = np.random.RandomState(seed), np.ascontiguousarray(x[:, offered])
+    normal, anomaly, pool = map(np.flatnonzero, masks)
+    borrowed = FEW_NORMALS if len(normal) < FEW_NORMALS and len(pool) else 0
+
+    def some(rows: np.ndarray) -> np.ndarray:
+        return rows if len(rows) <= MOST_ROWS else rng.choice(rows, MOST_ROWS, replace=False)
+
+    trees = []
+    with sklearn.config_context(skip_parameter_validation=True):
+        for _ in range(TREES):
+            rows = np.concatenate([some(normal), some(anomaly), rng.choice(pool, borrowed)])
+            tree = ExtraTreeRegressor(max_features="sqrt", max_depth=MOST_LEVELS, random_state=rng)
+            trees.append(tree.fit(x[rows], masks[1, rows], check_input=False).tree_)
+
+    sizes = [tree.node_count for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+    feature, threshold, right, value = (
+        np.concatenate([getattr(tree, name).ravel() for tree in trees])
+        for name in ("feature", "threshold", "children_right", "value")
+    )
+    is_leaf = right < 0
+    return Forest(
+        roots,
+        offered[np.maximum(feature, 0)].astype(np.int32),
+        np.where(is_leaf, np.nan, threshold).astype(np.float32),
+        np.where(is_leaf, np.arange(len(right)), right + roots.repeat(sizes)).astype(np.int32),
+        value.astype(np.float32),
+        np.int32(max(tree.max_depth for tree in trees)),
+    )
+
+
+def stack(forests: list[Forest]) -> Forest:
+    """One forest a fold, padded to one of a few sizes so that programs are shared."""
+    size = 1 << 14
+    while size < max(len(forest.value) for forest in forests):
+        size *= 8
+
+    def padded(forest: Forest) -> Forest:
+        roots, *nodes, depth = forest
+        filled = [np.pad(part, (0, size - len(part)), mode="edge") for part in nodes]
+        return Forest._make([roots, *filled, depth])
+
+    return jax.tree.map(lambda *parts: np.stack(parts), *map(padded, forests))

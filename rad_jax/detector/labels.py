@@ -1,0 +1,85 @@
+"""From a user's labels to groups. Libraries disagree on what numbers mean, so we never guess."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rad_jax.data import Groups
+from rad_jax.detector import cells
+from rad_jax.settings import refuse_unknown
+
+NORMAL, ANOMALY, UNLABELED = range(3)
+_WORDS = {"normal": NORMAL, "anomaly": ANOMALY, "unlabeled": UNLABELED, "unlabelled": UNLABELED}
+
+Coding = Mapping[str, Any] | None
+
+
+class UnknownLabelError(ValueError):
+    """Labels hold a value with no known meaning."""
+
+    def __init__(self, problem: str, guess: dict[str, Any]) -> None:
+        super().__init__(problem, guess)
+        self.problem, self.guess = problem, guess
+
+    def __str__(self) -> str:
+        return f"{self.problem} Say what each means, after checking this guess: labels={self.guess}"
+
+
+def _key(label: Any) -> str:
+    text = cells.text(label).casefold()
+    return {"true": "1", "false": "0"}.get(text, text)
+
+
+def parse(labels: Any, coding: Coding = None, rows: int | None = None) -> np.ndarray:
+    """Each label's group, as NORMAL, ANOMALY or UNLABELED."""
+    meanings = _WORDS | {"": UNLABELED} | _meanings(coding)
+    if isinstance(labels, Groups):
+        masks = np.stack(labels.checked(len(next(m for m in labels if m is not None))))
+        labels = np.array(["unlabeled", *Groups._fields])[np.arange(1, 4) @ masks]
+    if np.ma.isMA(labels):
+        labels = np.where(np.ma.getmaskarray(labels), None, labels.data)
+    values = np.asarray(labels, object)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.ndim != 1:
+        raise ValueError(f"y should be a 1d array with a label a row, but has shape {values.shape}.")
+    if rows is not None and len(values) != rows:
+        raise ValueError(f"There are {len(values)} labels, but {rows} rows. Give one label a row.")
+    codes, distinct = cells.distinct(values)
+    groups = np.array([meanings.get(_key(value), -1) for value in distinct], np.int8)[codes]
+    if (groups < 0).any():
+        raise _unknown(Counter(values[groups < 0].tolist()), coding or {}, groups)
+    return groups
+
+
+def _meanings(coding: Coding) -> dict[str, int]:
+    if not isinstance(coding, Mapping | None):
+        raise TypeError(f"labels must be a dict such as {{'anomaly': 1}}, but is {coding!r}.")
+    meanings: dict[str, int] = {}
+    for name, given in (coding or {}).items():
+        refuse_unknown("group in labels", [name], _WORDS)
+        for value in _listed(given):
+            if meanings.setdefault(_key(value), _WORDS[name]) != _WORDS[name]:
+                raise ValueError(f"labels puts {value!r} in two groups. Put it in only one.")
+    return meanings
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple | set | np.ndarray) else [given]
+
+
+def _unknown(counts: Counter[Any], coding: Mapping[str, Any], groups: np.ndarray) -> Exception:
+    common = counts.most_common(6)
+    found = ", ".join(f"{value!r} ({count:,} rows)" for value, count in common)
+    found += f" and {len(counts) - 6:,} more values" if len(counts) > 6 else ""
+    # The rarest value is likely the anomaly, and the commonest the pool.
+    values, guess = [value for value, _ in common], dict(coding)
+    if not (groups == ANOMALY).any():
+        guess["anomaly"] = values.pop()
+    if len(values) > 1 and not (groups == UNLABELED).any():
+        guess["unlabeled"] = values.pop(0)
+    if values := [*_listed(guess.get("normal", [])), *values]:
+        guess["normal"] = values if len(values) > 1 else values[0]
+    problem = f"Unknown label type: besides 'normal', 'anomaly' and blanks, the labels hold {found}."
+    return UnknownLabelError(problem, guess)

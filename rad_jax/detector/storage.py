@@ -1,0 +1,61 @@
+"""A fitted detector as plain values, for model files."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from rad_jax import storage, trees
+from rad_jax.detector import columns, forest, views
+from rad_jax.detector.calibration import Calibration
+from rad_jax.detector.ensemble import Ensemble
+from rad_jax.detector.estimator import Detector
+from rad_jax.detector.folds import RecipeFolds
+from rad_jax.detector.tables import Encoder
+
+_CLASSES = (
+    *(Calibration, Encoder, Ensemble, forest.Forest, views.Geometry, views.Ramps),
+    *(columns.Numbers, columns.Dates, columns.Categories, columns.Words),
+)
+CODEC = trees.Codec({**storage.CODEC.known, **{cls.__name__: cls for cls in _CLASSES}})
+_STATE = (
+    *("encoder_", "groups_", "weights_", "calibration_"),
+    *("held_out_scores_", "background_", "threshold_"),
+)
+
+
+def describe(detector: Detector) -> dict[str, Any]:
+    """A detector as values that `CODEC` takes. Its recipe comes back with its fits."""
+    params, model = detector._fitted().get_params(deep=False), detector.model_
+    del params["recipe"]
+    if isinstance(params["random_state"], np.random.RandomState):
+        params["random_state"] = None
+    if params["labels"]:
+        coding = params["labels"].items()
+        params["labels"] = {k: list(v) if isinstance(v, set) else v for k, v in coding}
+    return {
+        "params": params,
+        "state": {name: getattr(detector, name) for name in _STATE},
+        "model": model if isinstance(model, Ensemble) else list(map(storage.describe, model.fits)),
+    }
+
+
+def check(stored: Mapping[str, Any]) -> None:
+    """Refuse trees that would read outside their arrays."""
+    if isinstance(model := stored["model"], Ensemble):
+        model.trees.check(len(model.ramps.start) + views.COMPONENTS + 2)
+
+
+def rebuild(stored: Mapping[str, Any], own: Mapping[str, Any]) -> Detector:
+    """The detector that `describe` was given."""
+    detector, model = Detector(**stored["params"]), stored["model"]
+    if isinstance(model, Ensemble):
+        if own:
+            raise ValueError(f"The file needs no {', '.join(own)}. Load it without that.")
+        detector.model_ = jax.device_put(model)
+    else:
+        fits = [storage.rebuild(fitted, own) for fitted in model]
+        detector.model_, detector.recipe = RecipeFolds(fits), fits[0].recipe
+    vars(detector).update({name: stored["state"][name] for name in _STATE})
+    return detector
