@@ -41,7 +41,7 @@ def calibrate(scores: np.ndarray, groups: np.ndarray, share: float | None) -> Ca
     slopes, evidence = _profile(points, sizes)
 
     # Without checked normals, a pool of anomalies would fit any data, so small shares come first.
-    evidence -= (logit(SHARES) - logit(0.05)) ** 2 / (2 * 1.5**2)
+    evidence -= (logit(SHARES) - logit(0.05)) ** 2 / (2 * (2 if sizes[NORMAL] else 1.3) ** 2)
     if sizes[NORMAL]:
         evidence += _if_labeled_at_random(sizes)
     posterior = np.exp(evidence - evidence.max())
@@ -74,7 +74,7 @@ def _profile(points: list[np.ndarray], sizes: np.ndarray) -> tuple[np.ndarray, n
     weights = (sizes / np.maximum(np.bincount(group, minlength=3), 1))[group]
     anomalous = np.stack([0 * SHARES, 0 * SHARES + 1, SHARES], 1)  # Each group's share.
     own, pooled = anomalous[:, group], (anomalous @ sizes / sizes.sum())[:, None]
-    design, usual = np.stack([t, np.ones_like(t)]), np.array([3.0, 0])
+    design, usual = np.stack([t, np.ones_like(t)]), np.array([2.5, 0])
     stiffness = np.diag([1 / 2.0**2, 1e-2])  # A mild prior, which decides when labels are few.
 
     def value(theta: np.ndarray) -> np.ndarray:

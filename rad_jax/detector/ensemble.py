@@ -19,8 +19,9 @@ from rad_jax.models.linear import LinearFeatures, LinearParams
 from rad_jax.recipes import Recipe, shallow
 
 MEMBERS = {
-    "trees": 3.5,
-    "rAD on ramps": 3.0,
+    "plain trees": 2.0,
+    "guided trees": 2.0,
+    "rAD on ramps": 3.5,
     "rAD on a kernel": 1.5,
     "nearness to an anomaly": 1.5,
     "distance from the rest": 3.6,
@@ -29,6 +30,7 @@ MEMBERS = {
 MOST_LABELED = 6144, 2048
 LABELED_ROWS = 1024, sum(MOST_LABELED)
 POOL_ROWS = 1536
+RAMPS = 256
 PIECE_ROWS = 1, 512
 
 _ADDITIVE = shallow("square", anomaly_prior=0.3)
@@ -39,15 +41,20 @@ class Ensemble(NamedTuple):
     """All but `ramps` have a first axis of folds."""
 
     ramps: views.Ramps
+    emphasis: Any
+    """What each column is multiplied by: more where the checked anomalies stand out."""
     geometry: views.Geometry
-    trees: forest.Forest
+    plain: forest.Forest
+    """On the columns as they are."""
+    guided: forest.Forest
+    """On those, components and distances too, favouring where anomalies stand out."""
     additive: tuple[LinearFeatures, LinearParams]
     kernel: tuple[LinearFeatures, LinearParams]
 
     def members(self, x: np.ndarray, fold: int | None = None) -> np.ndarray:
         """Each member's scores, (rows, members): one fold's, or the mean of all folds'."""
         folds = np.array([0, FOLDS] if fold is None else [fold, fold + 1], np.int32)
-        width = len(self.ramps.start)
+        width = self.emphasis.shape[1]
         with jax.enable_x64(False):
             return in_pieces(
                 lambda rows: _members(self, _widened(rows, width), folds),
@@ -77,7 +84,8 @@ def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int
     head = min(size for size in LABELED_ROWS if size >= len(chosen[0]) + len(chosen[1]))
     spare = (0, head + POOL_ROWS - len(rows))
     masks = np.pad(training_masks(groups[rows], folds[rows]), ((0, 0), (0, 0), spare))
-    width = min(max(32, 1 << (x.shape[1] - 1).bit_length()), -(-x.shape[1] // 256) * 256)
+    count = x.shape[1]
+    width = min(max(32, 1 << (count - 1).bit_length()), -(-count // 256) * 256)
     sample = np.pad(_widened(x[rows], width), (spare, (0, 0)))
     live, anomalies = slice(len(rows)), len(chosen[ANOMALY])
     # The pool stands in for checked normals while those are few.
@@ -86,30 +94,38 @@ def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int
 
     programs.make_room()
     with blas.one_thread(), ThreadPoolExecutor(2) as pool:
-        ramps = views.Ramps.fit(sample[live])
-        features = ramps.of(sample)
-        l2 = 0.05 * max(features[live].var(0).sum(), 1e-3) / np.sqrt(anomalies)
-        additive = pool.submit(_fit_folds, _ADDITIVE.replace(a=a, l2=l2), features, masks, keys, head)
-
-        geometries, seen = [], []
+        ramps, emphases, geometries, seen = views.Ramps.fit(sample[live], max(width, RAMPS)), [], [], []
         for mask in masks:
-            references = views.reference_rows(mask, rng)
-            geometries.append(views.Geometry.fit(sample[mask[0] | mask[2]], sample[references]))
+            weights = 4 + views.evidence(sample[:, :count], mask)
+            emphases.append(_widened(np.sqrt(weights / weights.mean())[None], width)[0])
+            scaled, references = sample * emphases[-1], views.reference_rows(mask, rng)
+            geometries.append(views.Geometry.fit(scaled[mask[0] | mask[2]], scaled[references]))
             with jax.enable_x64(False):
-                seen.append(np.asarray(_tree_columns(geometries[-1], sample, references)))
+                seen.append(_features(ramps, emphases[-1], geometries[-1], sample, references, mask))
+        features, columns = map(np.stack, zip(*seen, strict=True))
+        components = columns[:, :, width : width + views.COMPONENTS]
 
-        components = np.stack(seen)[:, :, width : width + views.COMPONENTS]
+        l2 = 0.05 * max(features[0, live].var(0).sum(), 1e-3) / np.sqrt(anomalies)
         reach = max(components[0, live].std(0).sum(), 1e-3)
-        recipe = _KERNEL.replace(a=a, l2=0.03 / anomalies, width=reach)
-        kernel = pool.submit(_fit_folds, recipe, components, masks, keys, head)
+        additive, kernel = (
+            pool.submit(_fit_folds, recipe.replace(a=a), rows, masks, keys, head)
+            for recipe, rows in [
+                (_ADDITIVE.replace(l2=l2), features),
+                (_KERNEL.replace(l2=0.06 / anomalies, width=reach), components),
+            ]
+        )
 
-        used = min(x.shape[1], views.COMPONENTS)
-        distances = np.tile(width + views.COMPONENTS + np.arange(2), max(1, x.shape[1] // 10))
-        offered = np.concatenate([np.arange(x.shape[1]), width + np.arange(used), distances])
-        trees = [forest.grow(*fold, offered, key) for *fold, key in zip(seen, masks, keys, strict=True)]
+        own = (np.arange(columns.shape[-1]) < count) * 1.0
+        offered = own.copy()
+        offered[width : width + min(count, views.COMPONENTS)], offered[-2:] = 1, max(1, count // 10)
+        plain, guided = [], []
+        for its, mask, key in zip(columns, masks, keys, strict=True):
+            shares = offered * (15 + views.evidence(its, mask))
+            plain.append(forest.grow(its, mask, own, key, few=4, shrinkage=0))
+            guided.append(forest.grow(its, mask, shares, key ^ 1, few=32, shrinkage=10))
         geometry = jax.tree.map(lambda *parts: np.stack(parts), *geometries)
-        ensemble = Ensemble(ramps, geometry, forest.stack(trees), additive.result(), kernel.result())
-    return jax.device_put(ensemble)
+        fits = additive.result(), kernel.result()
+    return jax.device_put(Ensemble(ramps, np.stack(emphases), geometry, forest.stack(plain), forest.stack(guided), *fits))
 
 
 def _widened(x: np.ndarray, width: int) -> np.ndarray:
@@ -129,28 +145,32 @@ def _batched_fit(recipe: Recipe, x: Array, masks: Array, seeds: Array, head: int
         fitted = fit(recipe, Data(x, Groups(*mask), head), jax.random.key(seed))
         return fitted.features, fitted.params
 
-    return jax.vmap(one, (0 if x.ndim == 3 else None, 0, 0))(x, masks, seeds)
+    return jax.vmap(one)(x, masks, seeds)
 
 
 @jax.jit
 @jax.default_matmul_precision("highest")
-def _tree_columns(geometry: views.Geometry, x: Array, references: Array) -> Array:
-    components, distances, _ = geometry.of(x, references[:, None] == jnp.arange(len(x)))
-    return jnp.concatenate([x, components, distances], 1)
+def _features(
+    ramps: views.Ramps, emphasis: Array, geometry: views.Geometry, x: Array, references: Array, masks: Array
+) -> tuple[Array, Array]:
+    """One fold's ramps, and the columns for its trees."""
+    itself, ordinary = references[:, None] == jnp.arange(len(x)), masks[0] | masks[2]
+    components, distances, _ = geometry.of(x * emphasis, itself, ordinary / ordinary.sum())
+    return ramps.of(x, emphasis), jnp.concatenate([x, components, distances], 1)
 
 
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _members(ensemble: Ensemble, x: Array, folds: Array) -> Array:
     programs.traced.set()
-    ramps = ensemble.ramps.of(x)
 
     def add(fold: Array, total: Array) -> Array:
-        geometry, trees, additive, kernel = jax.tree.map(lambda part: part[fold], ensemble[1:])
-        components, distances, nearness = geometry.of(x)
+        emphasis, geometry, plain, guided, additive, kernel = jax.tree.map(lambda part: part[fold], ensemble[1:])
+        components, distances, nearness = geometry.of(x * emphasis)
         scores = [
-            trees.votes(jnp.concatenate([x, components, distances], 1)),
-            _ADDITIVE.model.apply(*additive, ramps),
+            plain.votes(x),
+            guided.votes(jnp.concatenate([x, components, distances], 1)),
+            _ADDITIVE.model.apply(*additive, ensemble.ramps.of(x, emphasis)),
             _KERNEL.model.apply(*kernel, components),
             nearness,
             distances[:, 1],

@@ -1,5 +1,6 @@
 """Extremely randomised trees, grown by scikit-learn and held as flat arrays that JAX can walk."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -7,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-TREES = 60
+TREES = 40
 MOST_ROWS = 1024
 """Of each label, for one tree."""
-FEW_NORMALS = 32
-"""With fewer checked normals than this, each tree borrows as many from the pool."""
+BORROWED_ROWS = 32
 MOST_LEVELS = 32
 
 
@@ -26,7 +26,7 @@ class Forest(NamedTuple):
     depth: Any
 
     def votes(self, x: Array) -> Array:
-        """The share of trees that call each row an anomaly."""
+        """The mean, over trees, of the share of anomalies at each row's leaf."""
         starts = jnp.arange(len(x))[:, None] * x.shape[1]
 
         def pick(values: Array, places: Array) -> Array:
@@ -49,17 +49,27 @@ class Forest(NamedTuple):
             raise ValueError("its trees are broken")
 
 
-def grow(x: np.ndarray, masks: np.ndarray, offered: np.ndarray, seed: Any) -> Forest:
-    """Trees that tell checked anomalies from normal rows, on the columns in `offered`.
+def grow(
+    x: np.ndarray, masks: np.ndarray, shares: np.ndarray, seed: Any, few: int, shrinkage: float
+) -> Forest:
+    """Trees that tell checked anomalies from normal rows.
 
-    A column that is offered twice is tried twice as often.
+    Args:
+        x, masks: The rows, and their three groups.
+        shares: How often each column is tried.
+        seed: Of the splits.
+        few: With fewer checked normals than this, each tree borrows some rows of the pool.
+        shrinkage: A split of this many rows moves a tree's value half of the way.
     """
     import sklearn
     from sklearn.tree import ExtraTreeRegressor
 
-    rng, x = np.random.RandomState(seed), np.ascontiguousarray(x[:, offered])
+    # scikit-learn tries all columns alike, so it is given more copies of those with larger shares.
+    copies = np.round(2 * shares / shares[shares > 0].mean()).clip(shares > 0).astype(int)
+    offered, tries = np.arange(len(shares)).repeat(copies), math.isqrt(np.count_nonzero(shares))
+    rng, x = np.random.RandomState(seed), x.take(offered, 1)
     normal, anomaly, pool = map(np.flatnonzero, masks)
-    borrowed = FEW_NORMALS if len(normal) < FEW_NORMALS and len(pool) else 0
+    borrowed = BORROWED_ROWS if len(normal) < few and len(pool) else 0
 
     def some(rows: np.ndarray) -> np.ndarray:
         return rows if len(rows) <= MOST_ROWS else rng.choice(rows, MOST_ROWS, replace=False)
@@ -67,24 +77,31 @@ def grow(x: np.ndarray, masks: np.ndarray, offered: np.ndarray, seed: Any) -> Fo
     trees = []
     with sklearn.config_context(skip_parameter_validation=True):
         for _ in range(TREES):
-            rows = np.concatenate([some(normal), some(anomaly), rng.choice(pool, borrowed)])
-            tree = ExtraTreeRegressor(max_features="sqrt", max_depth=MOST_LEVELS, random_state=rng)
-            trees.append(tree.fit(x[rows], masks[1, rows], check_input=False).tree_)
+            seen = np.concatenate([some(normal), some(anomaly), rng.choice(pool, borrowed)])
+            tree = ExtraTreeRegressor(max_features=tries, max_depth=MOST_LEVELS, random_state=rng)
+            trees.append(tree.fit(x[seen], masks[1, seen], check_input=False).tree_)
 
     sizes = [tree.node_count for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
-    feature, threshold, right, value = (
+    feature, threshold, right, share, rows = (
         np.concatenate([getattr(tree, name).ravel() for tree in trees])
-        for name in ("feature", "threshold", "children_right", "value")
+        for name in ("feature", "threshold", "children_right", "value", "n_node_samples")
     )
-    is_leaf = right < 0
+    nodes, depth = np.arange(len(right)), max(tree.max_depth for tree in trees)
+    is_leaf, parent = right < 0, nodes - 1
+    right = np.where(is_leaf, nodes, right + roots.repeat(sizes))
+    parent[right[~is_leaf]], parent[roots] = nodes[~is_leaf], roots
+
+    value, move = share, (share - share[parent]) / (1 + shrinkage / rows[parent])
+    for _ in range(depth):
+        value = value[parent] + move
     return Forest(
         roots,
         offered[np.maximum(feature, 0)].astype(np.int32),
         np.where(is_leaf, np.nan, threshold).astype(np.float32),
-        np.where(is_leaf, np.arange(len(right)), right + roots.repeat(sizes)).astype(np.int32),
+        right.astype(np.int32),
         value.astype(np.float32),
-        np.int32(max(tree.max_depth for tree in trees)),
+        np.int32(depth),
     )
 
 

@@ -44,7 +44,8 @@ def describe(detector: Detector) -> dict[str, Any]:
 def check(stored: Mapping[str, Any]) -> None:
     """Refuse trees that would read outside their arrays."""
     if isinstance(model := stored["model"], Ensemble):
-        model.trees.check(len(model.ramps.start) + views.COMPONENTS + 2)
+        model.plain.check(model.emphasis.shape[1])
+        model.guided.check(model.emphasis.shape[1] + views.COMPONENTS + 2)
 
 
 def rebuild(stored: Mapping[str, Any], own: Mapping[str, Any]) -> Detector:

@@ -6,8 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-RAMPS = 256
+EVIDENCE_ROWS = 768
 COMPONENTS = 32
+MOST_AXES = 1024
+RIDGE = 0.01
 NEIGHBOURHOODS = 8, 64
 """Reference rows come in this many sets of this size. Nearest distances are averaged over sets."""
 MOST_ANOMALIES = 128
@@ -16,71 +18,77 @@ MOST_ANOMALIES = 128
 class Ramps(NamedTuple):
     """Features that each rise from 0 to 1 between two quantiles of one column."""
 
+    column: Any
     start: Any
-    """(columns, ramps a column)"""
     slope: Any
 
     @classmethod
-    def fit(cls, x: np.ndarray) -> "Ramps":
-        """The quantiles crowd towards the tails, where anomalies are."""
-        count = max(1, min(8, RAMPS // x.shape[1]))
-        levels = (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 2
-        knots = np.sort(x.T)[:, np.round(levels * (len(x) - 1)).astype(int)]
-        widths = np.diff(knots)
-        return cls(knots[:, :-1], np.divide(1, widths, np.zeros_like(widths), where=widths > 1e-4))
+    def fit(cls, x: np.ndarray, size: int) -> "Ramps":
+        """`size` features: as many ramps a column as fit, up to eight, and then zeros."""
+        ranked = np.sort(x.T)
+        for count in range(8, 0, -1):
+            # The quantiles crowd towards the tails, where anomalies are.
+            levels = (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 2
+            knots = ranked[:, np.round(levels * (len(x) - 1)).astype(int)]
+            rises = np.nonzero(np.diff(knots) > 1e-4)
+            if len(rises[0]) <= size:
+                break
+        parts = rises[0].astype(np.int32), knots[rises], 1 / np.diff(knots)[rises]
+        return cls._make(np.pad(part, (0, size - len(part))) for part in parts)
 
-    def of(self, x: Any) -> Any:
-        """The features, padded to one width for all narrow tables. It takes NumPy's or JAX's."""
-        xp = x.__array_namespace__()
-        ramps = xp.clip((x[:, :, None] - self.start) * self.slope, 0, 1).reshape(len(x), -1)
-        return xp.pad(ramps, ((0, 0), (0, max(0, RAMPS - ramps.shape[1]))))
+    def of(self, x: Any, emphasis: Any) -> Any:
+        """The features of NumPy's or JAX's rows, each times its column's emphasis."""
+        return ((x[:, self.column] - self.start) * self.slope).clip(0, 1) * emphasis[self.column]
+
+
+def evidence(x: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """How far each column sets checked anomalies apart: its ramps' largest squared z-score."""
+    rows, count = np.concatenate([x[masks[1]], x[masks[0] | masks[2]][:EVIDENCE_ROWS]]), masks[1].sum()
+    ramps, found = Ramps.fit(rows, 8 * x.shape[1]), np.zeros(x.shape[1], np.float32)
+    anomalies, others = np.split(ramps.of(rows, found + 1), [count])
+    gaps = (anomalies.mean(0) - others.mean(0)) ** 2 / (others.var(0) + 0.01)
+    np.maximum.at(found, ramps.column, count * gaps)
+    # The cap keeps some weight on every column, where a new kind of anomaly may show.
+    return np.minimum(found, 60)
 
 
 class Geometry(NamedTuple):
-    """The principal axes of one fold's training rows, and rows to measure distances from."""
+    """The principal axes of one fold's ordinary rows, and rows to measure distances from."""
 
     mean: Any
     axes: Any
-    """(columns, components), each divided by the fourth root of its variance."""
-    stretch: Any
-    """What takes those components to whitened ones, and to unscaled ones: (2, components)."""
-    rest: Any
-    """One over the variance along each of the other axes."""
+    """(columns, axes), the widest first. Zeros stand for those with no variance."""
+    variances: Any
     references: Any
-    """Normal and unlabeled rows, and then checked anomalies."""
+    """Ordinary rows, and then checked anomalies."""
 
     @classmethod
     def fit(cls, x: np.ndarray, references: np.ndarray) -> "Geometry":
         """From rows that are mostly normal."""
-        from sklearn.utils.extmath import randomized_svd
-
-        mean = x.mean(0)
+        mean, rank = x.mean(0), min(x.shape[1], MOST_AXES)
         centred = (x - mean) / np.float32(np.sqrt(len(x)))
-        if x.shape[1] <= 4 * COMPONENTS:
+        if x.shape[1] <= len(x):
             variances, axes = np.linalg.eigh((centred.T @ centred).astype(float))
-            variances, axes = variances[::-1][:COMPONENTS], axes[:, ::-1][:, :COMPONENTS]
         else:
-            _, spreads, rows = randomized_svd(centred, COMPONENTS, n_iter=2, random_state=0)
-            variances, axes = spreads**2, rows.T
-        kept, total = variances > 1e-5, (centred**2).sum(0)
-        others = (total > 0).sum() - kept.sum()
-        rest = 1 / (0.01 + max(total.sum() - variances[kept].sum(), 0) / max(others, 1))
-        variances = np.maximum(variances, 0)
-        shrink, fill = (variances + 0.05) ** -0.25, ((0, 0), (0, COMPONENTS - len(variances)))
-        stretch = np.stack([(variances + 0.01) ** -0.5, np.ones_like(variances)]) / shrink
-        parts = mean, np.pad(axes * shrink * kept, fill), np.pad(stretch, fill), rest, references
+            variances, rows = np.linalg.eigh((centred @ centred.T).astype(float))
+            axes = centred.T @ (rows / np.sqrt(np.maximum(variances, 1e-9))).astype(np.float32)
+        kept = np.flatnonzero(variances > 1e-5 + 1e-6 * variances[-1])[::-1][:rank]
+        fill = 0, rank - len(kept)
+        parts = mean, np.pad(axes[:, kept], ((0, 0), fill)), np.pad(variances[kept], fill), references
         return cls._make(np.asarray(part, np.float32) for part in parts)
 
-    def of(self, x: Array, itself: Any = None) -> tuple[Array, Array, Array]:
-        """Components; Mahalanobis and neighbour distances; and nearness to a checked anomaly.
+    def of(self, x: Array, itself: Any = None, leverage: Any = 0) -> tuple[Array, Array, Array]:
+        """Half-whitened components; Mahalanobis and neighbour distances; nearness to an anomaly.
 
-        `itself` marks where a reference is the very row, which is then passed over.
+        A training row is measured as if it had been left out. `itself` marks where a reference is
+        that very row, and `leverage` is its weight in the covariance.
         """
         centred = x - self.mean
-        components = centred @ self.axes
-        whitened, explained = self.stretch**2 @ components.T**2
-        beyond = jnp.maximum((centred**2).sum(1) - explained, 0)
-        mahalanobis = jnp.sqrt(whitened + beyond * self.rest + 0.01)
+        along = centred @ self.axes
+        components = (along * (self.variances + 0.05) ** -0.25)[:, :COMPONENTS]
+        beyond = (centred**2).sum(1) * (1 - 1e-5) - (along**2).sum(1)
+        squared = along**2 @ (1 / (self.variances + RIDGE)) + jnp.maximum(beyond, 0) / RIDGE
+        mahalanobis = jnp.sqrt(squared / jnp.maximum(1 - leverage * squared, 1e-3) + 0.01)
 
         squares = (self.references**2).sum(1)[:, None] - 2 * self.references @ x.T
         squares = squares if itself is None else jnp.where(itself, 1e6, squares)
