@@ -1,4 +1,4 @@
-"""The default model: two rAD fits, randomised trees and two distances, each fitted once a fold."""
+"""The default model: two rAD fits, two forests and four distances, each fitted once a fold."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -19,14 +19,16 @@ from rad_jax.models.linear import LinearFeatures, LinearParams
 from rad_jax.recipes import Recipe, shallow
 
 MEMBERS = {
-    "plain trees": 2.0,
+    "plain trees": 2.5,
     "guided trees": 2.0,
     "rAD on ramps": 3.5,
-    "rAD on a kernel": 1.5,
-    "nearness to an anomaly": 1.5,
-    "distance from the rest": 3.6,
+    "rAD on a kernel": 1.3,
+    "nearness to an anomaly": 1.3,
+    "whitened nearness": 1.3,
+    "distance from the rest": 1.5,
+    "whitened distance": 3.0,
 }
-"""Each member's weight before any evidence. The last is divided by √(checked anomalies)."""
+"""Each member's weight before any evidence. The last two are divided by √(checked anomalies)."""
 MOST_LABELED = 6144, 2048
 LABELED_ROWS = 1024, sum(MOST_LABELED)
 POOL_ROWS = 1536
@@ -66,7 +68,7 @@ class Ensemble(NamedTuple):
         """Of the members' scores. They leave the default as anomalies to validate on accrue."""
         is_anomaly = groups == ANOMALY
         weights, count = np.array(list(MEMBERS.values())), is_anomaly.sum()
-        weights[-1] /= np.sqrt(count)
+        weights[-2:] /= np.sqrt(count)
         if count > 1:
             aurocs = metrics.summarize(held_out.T, is_anomaly[None])["auroc"][0]
             weights *= np.exp(2 * np.sqrt(min(count, 400)) * (aurocs - aurocs.max()))
@@ -96,12 +98,12 @@ def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int
     with blas.one_thread(), ThreadPoolExecutor(2) as pool:
         ramps, emphases, geometries, seen = views.Ramps.fit(sample[live], max(width, RAMPS)), [], [], []
         for mask in masks:
-            weights = 4 + views.evidence(sample[:, :count], mask)
+            weights = 4 + 60 / anomalies + views.evidence(sample[:, :count], mask)
             emphases.append(_widened(np.sqrt(weights / weights.mean())[None], width)[0])
             scaled, references = sample * emphases[-1], views.reference_rows(mask, rng)
             geometries.append(views.Geometry.fit(scaled[mask[0] | mask[2]], scaled[references]))
             with jax.enable_x64(False):
-                seen.append(_features(ramps, emphases[-1], geometries[-1], sample, references, mask))
+                seen.append(_features(ramps, emphases[-1], geometries[-1], sample, references))
         features, columns = map(np.stack, zip(*seen, strict=True))
         components = columns[:, :, width : width + views.COMPONENTS]
 
@@ -120,7 +122,7 @@ def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int
         offered[width : width + min(count, views.COMPONENTS)], offered[-2:] = 1, max(1, count // 10)
         plain, guided = [], []
         for its, mask, key in zip(columns, masks, keys, strict=True):
-            shares = offered * (15 + views.evidence(its, mask))
+            shares = offered * (15 + 60 / anomalies + views.evidence(its, mask))
             plain.append(forest.grow(its, mask, own, key, few=4, shrinkage=0))
             guided.append(forest.grow(its, mask, shares, key ^ 1, few=32, shrinkage=10))
         geometry = jax.tree.map(lambda *parts: np.stack(parts), *geometries)
@@ -151,11 +153,10 @@ def _batched_fit(recipe: Recipe, x: Array, masks: Array, seeds: Array, head: int
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _features(
-    ramps: views.Ramps, emphasis: Array, geometry: views.Geometry, x: Array, references: Array, masks: Array
+    ramps: views.Ramps, emphasis: Array, geometry: views.Geometry, x: Array, references: Array
 ) -> tuple[Array, Array]:
     """One fold's ramps, and the columns for its trees."""
-    itself, ordinary = references[:, None] == jnp.arange(len(x)), masks[0] | masks[2]
-    components, distances, _ = geometry.of(x * emphasis, itself, ordinary / ordinary.sum())
+    components, distances, _ = geometry.of(x * emphasis, references[:, None] == jnp.arange(len(x)))
     return ramps.of(x, emphasis), jnp.concatenate([x, components, distances], 1)
 
 
@@ -172,10 +173,8 @@ def _members(ensemble: Ensemble, x: Array, folds: Array) -> Array:
             guided.votes(jnp.concatenate([x, components, distances], 1)),
             _ADDITIVE.model.apply(*additive, ensemble.ramps.of(x, emphasis)),
             _KERNEL.model.apply(*kernel, components),
-            nearness,
-            distances[:, 1],
         ]
-        return total + jnp.stack(scores, 1)
+        return total + jnp.column_stack([*scores, nearness, distances])
 
     total = jax.lax.fori_loop(folds[0], folds[1], add, jnp.zeros((len(x), len(MEMBERS))))
     return total / (folds[1] - folds[0])

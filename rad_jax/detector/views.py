@@ -8,8 +8,7 @@ from jax import Array
 
 EVIDENCE_ROWS = 768
 COMPONENTS = 32
-MOST_AXES = 1024
-RIDGE = 0.01
+MOST_AXES = 512
 NEIGHBOURHOODS = 8, 64
 """Reference rows come in this many sets of this size. Nearest distances are averaged over sets."""
 MOST_ANOMALIES = 128
@@ -56,11 +55,14 @@ class Geometry(NamedTuple):
     """The principal axes of one fold's ordinary rows, and rows to measure distances from."""
 
     mean: Any
-    axes: Any
-    """(columns, axes), the widest first. Zeros stand for those with no variance."""
-    variances: Any
+    whiten: Any
+    """(columns, axes): the axes, widest first, each over its spread. Zeros fill it up."""
+    half: Any
+    """What takes the first whitened coordinates halfway back."""
     references: Any
     """Ordinary rows, and then checked anomalies."""
+    whitened: Any
+    """The same, whitened."""
 
     @classmethod
     def fit(cls, x: np.ndarray, references: np.ndarray) -> "Geometry":
@@ -73,29 +75,31 @@ class Geometry(NamedTuple):
             variances, rows = np.linalg.eigh((centred @ centred.T).astype(float))
             axes = centred.T @ (rows / np.sqrt(np.maximum(variances, 1e-9))).astype(np.float32)
         kept = np.flatnonzero(variances > 1e-5 + 1e-6 * variances[-1])[::-1][:rank]
-        fill = 0, rank - len(kept)
-        parts = mean, np.pad(axes[:, kept], ((0, 0), fill)), np.pad(variances[kept], fill), references
-        return cls._make(np.asarray(part, np.float32) for part in parts)
+        fill, spreads = (0, rank - len(kept)), np.sqrt(variances[kept] + 0.05)
+        whiten = np.pad(axes[:, kept] / spreads, ((0, 0), fill)).astype(np.float32)
+        half = np.pad(np.sqrt(spreads), fill)[:COMPONENTS].astype(np.float32)
+        return cls(mean, whiten, half, references, (references - mean) @ whiten)
 
-    def of(self, x: Array, itself: Any = None, leverage: Any = 0) -> tuple[Array, Array, Array]:
-        """Half-whitened components; Mahalanobis and neighbour distances; nearness to an anomaly.
+    def of(self, x: Array, itself: Any = None) -> tuple[Array, Array, Array]:
+        """Half-whitened components; distance from the ordinary rows; nearness to an anomaly.
 
-        A training row is measured as if it had been left out. `itself` marks where a reference is
-        that very row, and `leverage` is its weight in the covariance.
+        The last two are (rows, 2): measured as the rows are, and whitened. `itself` marks where a
+        reference is the very row, which is then passed over.
         """
-        centred = x - self.mean
-        along = centred @ self.axes
-        components = (along * (self.variances + 0.05) ** -0.25)[:, :COMPONENTS]
-        beyond = (centred**2).sum(1) * (1 - 1e-5) - (along**2).sum(1)
-        squared = along**2 @ (1 / (self.variances + RIDGE)) + jnp.maximum(beyond, 0) / RIDGE
-        mahalanobis = jnp.sqrt(squared / jnp.maximum(1 - leverage * squared, 1e-3) + 0.01)
+        white = (x - self.mean) @ self.whiten
+        found = _neighbours(x, self.references, itself), _neighbours(white, self.whitened, itself)
+        distance, nearness = (jnp.stack(pair, 1) for pair in zip(*found, strict=True))
+        return white[:, :COMPONENTS] * self.half, distance, nearness
 
-        squares = (self.references**2).sum(1)[:, None] - 2 * self.references @ x.T
-        squares = squares if itself is None else jnp.where(itself, 1e6, squares)
-        nearest = squares.reshape(-1, NEIGHBOURHOODS[1], len(x)).min(1) + (x**2).sum(1)
-        nearest = jnp.sqrt(jnp.maximum(nearest, 0) + 0.01)  # The floor hides rounding at zero.
-        usual, anomalous = nearest[: NEIGHBOURHOODS[0]].mean(0), nearest[NEIGHBOURHOODS[0] :].min(0)
-        return components, jnp.stack([mahalanobis, usual], 1), usual / (usual + anomalous)
+
+def _neighbours(x: Array, references: Array, itself: Any) -> tuple[Array, Array]:
+    """The distance from ordinary rows, and how much nearer than those a checked anomaly is."""
+    squares = (references**2).sum(1)[:, None] - 2 * references @ x.T
+    squares = squares if itself is None else jnp.where(itself, 1e9, squares)
+    nearest = squares.reshape(-1, NEIGHBOURHOODS[1], len(x)).min(1) + (x**2).sum(1)
+    nearest = jnp.sqrt(jnp.maximum(nearest, 0) + 0.01)  # The floor hides rounding at zero.
+    usual, anomalous = nearest[: NEIGHBOURHOODS[0]].mean(0), nearest[NEIGHBOURHOODS[0] :].min(0)
+    return usual, usual / (usual + anomalous)
 
 
 def reference_rows(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
