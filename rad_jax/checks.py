@@ -76,7 +76,7 @@ def column_names(table: Any) -> Columns:
 def positions(name: str, names: tuple[Hashable, ...], wanted: tuple[Hashable, ...]) -> list[int]:
     """Where each wanted column is among `names`."""
     place = {column: index for index, column in enumerate(names)}
-    if missing := [column for column in wanted if column not in place]:
+    if missing := [column for column in dict.fromkeys(wanted) if column not in place]:
         raise ValueError(f"{name} lacks the columns {missing}. Add them, or fit without them.")
     return [place[column] for column in wanted]
 

@@ -1,7 +1,7 @@
 """Fit a recipe to data, and score rows with the result."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
 
@@ -214,17 +214,12 @@ def score(fitted: Fitted, x: Any) -> Array:
     # Pieces of a few standard sizes bound the device's memory and the number of programs.
     limit = max(1, PIECE_BYTES // rows[0].nbytes)
     size = 1 << min(limit.bit_length() - 1, (len(rows) - 1).bit_length())
-    return jax.device_put(in_pieces(of, np.asarray(rows), size).astype(rows.dtype, copy=False))
-
-
-def in_pieces(function: Callable[[np.ndarray], Any], rows: np.ndarray, size: int) -> np.ndarray:
-    """A row-by-row function of one or more rows, which only ever sees `size` of them at once."""
-    results = []
+    rows, scores = np.asarray(rows), np.empty(len(rows), rows.dtype)
     for start in range(0, len(rows), size):
         piece = rows[start : start + size]
         padded = piece if len(piece) == size else np.resize(piece, (size, *rows.shape[1:]))
-        results.append(np.asarray(function(padded))[: len(piece)])
-    return np.concatenate(results)
+        scores[start : start + size] = np.asarray(of(padded))[: len(piece)]
+    return jax.device_put(scores)
 
 
 def predict(recipe: Recipe, shared: tuple[Any, Array], params: Any, batch: Batch) -> Any:

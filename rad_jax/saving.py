@@ -38,6 +38,4 @@ def load(path: archives.PathLike, **own: Any) -> Any:
     with archives.read(path, "model") as (header, arrays):
         module = _storage(header["holds"])
         stored = module.CODEC.decode(header["content"], arrays)
-        if header["holds"] == "detector":
-            module.check(stored)
     return module.rebuild(stored, own)

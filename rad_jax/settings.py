@@ -53,7 +53,9 @@ def update(owner: Any, changes: Mapping[str, Any]) -> Any:
     parsers = _parsers(owner.__class__)
     if parsers.keys().isdisjoint(changes):
         return owner
-    parsed = {name: parse(name, changes[name]) for name, parse in parsers.items() if name in changes}
+    parsed = {
+        name: parse(name, changes[name]) for name, parse in parsers.items() if name in changes
+    }
     updated = type(owner)(**vars(owner) | parsed)
     if hasattr(updated, "check"):  # For what no one setting's parser can see.
         updated.check()

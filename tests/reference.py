@@ -64,3 +64,33 @@ def pictures(seed=0, count=240, side=8):
     x[y == 0, 2:5] += 150
     x[y == 1, :, 2:5] += 150
     return x.astype(np.uint8), y
+
+
+def partly_labeled(is_anomaly, share=0.3, seed=0):
+    checked = np.random.default_rng([seed, 1]).random(len(is_anomaly)) < share
+    return np.where(checked, np.where(is_anomaly, "anomaly", "normal"), None)
+
+
+def ledger(seed=0, rows=1000):
+    """A frame with every kind of column, its partial labels, and the truth.
+
+    Anomalies are large, or come by fax."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    kind = rng.choice(3, rows, p=[0.88, 0.06, 0.06])
+    words = np.array(["paid", "late", "by", "card", "for", "order", "twice", "refund", "gift"])
+    frame = pd.DataFrame(
+        {
+            "id": np.arange(rows),
+            "amount": np.round(rng.lognormal(3 + 3 * (kind == 1), 0.4), 2),
+            "channel": np.where(kind == 2, "fax", rng.choice(["web", "shop"], rows)),
+            "when": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(rng.integers(9000, size=rows), "h"),
+            "age": np.where(rng.random(rows) < 0.1, np.nan, rng.integers(18, 80, rows)),
+            "member": rng.random(rows) < 0.5,
+            "note": [" ".join(rng.choice(words, 4)) for _ in range(rows)],
+            "reference": [f"R{value:x}" for value in rng.integers(2**40, size=rows)],
+        }
+    )
+    return frame, partly_labeled(kind > 0, seed=seed), kind > 0

@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 from rad_jax.cli import app
 
 
-def test_demo_prints_a_table_and_saves_a_plot(tmp_path):
+def test_demo_prints_a_table_and_saves_a_plot(tmp_path, monkeypatch):
+    monkeypatch.setattr("rad_jax.caching.enable_compilation_cache", lambda: None)
     run = CliRunner().invoke(app, ["demo", "--seeds", "4", "--plot", str(tmp_path / "demo.png")])
     assert run.exit_code == 0, run.output
     assert float(re.search(r"square +1\.000 (\S+)", run.output)[1]) > 0.8

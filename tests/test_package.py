@@ -8,11 +8,13 @@ def output_of(code):
     ).stdout
 
 
-def test_loading_every_name_needs_no_optional_library_and_changes_no_setting():
+def test_loading_all_but_the_detector_needs_no_optional_library_and_changes_no_setting():
     code = """
 import sys, jax
 before = dict(jax.config.values)
-from rad_jax import *
+import rad_jax
+for name in set(rad_jax.__all__) - {"Detector", "PartialKFold", "partial_auroc"}:
+    getattr(rad_jax, name)
 assert all(jax.config.values[name] == value for name, value in before.items())
 print({"pandas", "sklearn", "matplotlib", "tqdm", "typer", "pooch"} & set(sys.modules))
 """

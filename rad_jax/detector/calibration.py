@@ -54,7 +54,9 @@ def calibrate(scores: np.ndarray, groups: np.ndarray, share: float | None) -> Ca
 
     typical = points[UNLABELED], np.ones(len(points[UNLABELED]))
     if sizes[UNLABELED] < sizes[NORMAL]:  # Then the labeled rows are the better picture.
-        mixed = [np.full(len(p), w / len(p)) for p, w in zip(points, (1 - share, share), strict=False)]
+        mixed = [
+            np.full(len(p), w / len(p)) for p, w in zip(points, (1 - share, share), strict=False)
+        ]
         typical = np.concatenate(points[:2]), np.concatenate(mixed)
     return Calibration(centre, spread, slope, _offset(slope, *typical, share), share, interval)
 

@@ -173,7 +173,9 @@ def _as_categories(rows: np.ndarray, counts: Counter[str]) -> Categories | None:
     fewest = FEWEST_ROWS if common else 1
     encoder = OneHotEncoder(min_frequency=fewest, max_categories=MOST_INDICATORS + 1)
     (rare,) = encoder.fit(rows[:, None]).infrequent_categories_
-    return Categories(common, sorted(set(encoder.categories_[0]) - set(() if rare is None else rare)))
+    return Categories(
+        common, sorted(set(encoder.categories_[0]) - set(() if rare is None else rare))
+    )
 
 
 def _as_words(rows: np.ndarray) -> Words:

@@ -7,15 +7,16 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
+from sklearn.utils import ClassifierTags, check_random_state
 
 from rad_jax.data import NO_ANOMALY, ONLY_ANOMALIES
 from rad_jax.detector import explanations, folds, labels, thresholds
 from rad_jax.detector.calibration import Calibration, calibrate
-from rad_jax.detector.ensemble import Ensemble, fit_ensemble
+from rad_jax.detector.ensemble import Ensemble
 from rad_jax.detector.selection import partial_auroc
 from rad_jax.detector.summary import Summary, summarize
 from rad_jax.detector.tables import Encoder, as_table
+from rad_jax.detector.training import fit_ensemble
 from rad_jax.recipes import Recipe
 from rad_jax.settings import optional, real, whole
 from rad_jax.status import FitError, Status
@@ -79,7 +80,9 @@ class Detector(BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to a table, with a label for each row: "normal", "anomaly", or a blank."""
         if not isinstance(self.recipe, Recipe | None):
-            raise TypeError(f"recipe must come from rad.shallow or rad.deep, but is {self.recipe!r}.")
+            raise TypeError(
+                f"recipe must come from rad.shallow or rad.deep, but is {self.recipe!r}."
+            )
         share = optional(real(0, 1, "()"))("anomaly_share", self.anomaly_share)
         table = as_table(X)
         groups = labels.parse(y, self.labels, len(table))
@@ -96,7 +99,7 @@ class Detector(BaseEstimator):
             model = fit_ensemble(x, groups, fold, seed)
         else:
             model = folds.RecipeFolds.fit(self.recipe, x, groups, fold, seed)
-        members = folds.held_out(model, x, fold).astype(float)
+        members = folds.held_out(model, x, fold)
         if not np.isfinite(members).all():
             raise FitError(Status.DIVERGED.remedy)
 
@@ -115,7 +118,11 @@ class Detector(BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """True for each row that is flagged."""
-        return ~(self.decision_function(X) <= self.threshold_)  # So that NaN is never "normal".
+        return self.flags(self.decision_function(X))
+
+    def flags(self, scores: Any) -> np.ndarray:
+        """`predict`, from scores. A NaN is flagged."""
+        return ~(np.asarray(scores) <= self._fitted().threshold_)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(rows, 2): the probabilities of being normal and of being an anomaly."""
@@ -133,7 +140,9 @@ class Detector(BaseEstimator):
         cost_ratio: float | None = None,
     ) -> Self:
         """Change the rule for alerts, with no new fit."""
-        given = dict(zip(thresholds.RULES, (false_alarm_rate, alert_budget, cost_ratio), strict=True))
+        given = dict(
+            zip(thresholds.RULES, (false_alarm_rate, alert_budget, cost_ratio), strict=True)
+        )
         rule = thresholds.parse(given, self._fitted().groups_)
         self.threshold_ = thresholds.threshold(*rule, self.held_out_scores_, self.groups_)
         return self.set_params(**given)
@@ -146,7 +155,11 @@ class Detector(BaseEstimator):
         """
         encoder, table = self._fitted().encoder_, as_table(X)
         values = explanations.contributions(
-            self._score, encoder.transform(table), self.background_, encoder.owners, len(encoder.kinds)
+            self._score,
+            encoder.transform(table),
+            self.background_,
+            encoder.owners,
+            len(encoder.kinds),
         )
         names = None if encoder.names is None else list(encoder.names)
         frame = pd.DataFrame(values, getattr(table, "index", None), names)
@@ -170,12 +183,16 @@ class Detector(BaseEstimator):
         encoder = self._fitted().encoder_
         names = encoder.names or range(len(encoder.kinds))
         ignored = [name for name, kind in zip(names, encoder.kinds, strict=True) if kind is None]
-        return summarize(self.held_out_scores_, self.groups_, self.calibration_, self.threshold_, ignored)
+        return summarize(
+            self.held_out_scores_, self.groups_, self.calibration_, self.threshold_, ignored
+        )
 
     def _score(self, x: np.ndarray) -> np.ndarray:
-        if not len(x):
-            return np.zeros(0)
-        return self.calibration_.log_odds(self.model_.members(x) @ self.weights_)
+        scores = np.empty(len(x))
+        for start in range(0, len(x), folds.PIECE_ROWS):
+            members = self.model_.members(x[start : start + folds.PIECE_ROWS])
+            scores[start : start + len(members)] = members.sum(1) @ self.weights_
+        return self.calibration_.log_odds(scores / folds.FOLDS)
 
     def _fitted(self) -> Self:
         if "threshold_" not in vars(self):
@@ -218,6 +235,7 @@ class Detector(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
+        tags.classifier_tags = ClassifierTags(multi_class=False)
         inputs = tags.input_tags
         inputs.allow_nan = inputs.string = inputs.sparse = True
         return tags
@@ -233,9 +251,9 @@ def _refuse_unusable(table: Any, y: Any, groups: np.ndarray) -> None:
         raise ValueError(
             f"The table holds the labels themselves. Pass table.drop(columns={y.name!r})."
         )
-    if not y.index.equals(table.index) and y.index.isin(table.index).all() and y.index.is_unique:
-        if not isinstance(y.index, pd.RangeIndex):
-            raise ValueError(
-                "The labels have the table's index in another order. Pass labels.loc[table.index] "
-                "to match them by index, or labels.to_numpy() to match them by position."
-            )
+    is_reordered = not y.index.equals(table.index) and y.index.isin(table.index).all()
+    if is_reordered and y.index.is_unique:
+        raise ValueError(
+            "The labels have the table's index in another order. Pass labels.loc[table.index] to "
+            "match them by index, or labels.to_numpy() to match them by position."
+        )

@@ -10,6 +10,7 @@ from rad_jax.fitting import Fitted, fit, score
 from rad_jax.recipes import Recipe
 
 FOLDS = 5
+PIECE_ROWS = 1 << 16
 NEVER = -1
 """The fold of a group's only row, which every model needs."""
 
@@ -30,9 +31,11 @@ def training_masks(groups: np.ndarray, folds: np.ndarray) -> np.ndarray:
 
 def held_out(model: Any, x: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Each row's member scores, from the model that didn't see it."""
-    parts = {fold: np.flatnonzero(np.maximum(folds, 0) == fold) for fold in range(FOLDS)}
-    scores = [model.members(x[rows], fold) for fold, rows in parts.items() if len(rows)]
-    return np.concatenate(scores)[np.concatenate(list(parts.values())).argsort()]
+    found = []
+    for start in range(0, len(x), PIECE_ROWS):
+        scores, own = model.members(x[start : start + PIECE_ROWS]), folds[start:][:PIECE_ROWS]
+        found.append(scores[np.arange(len(own)), own])
+    return np.concatenate(found)
 
 
 class RecipeFolds(NamedTuple):
@@ -48,10 +51,9 @@ class RecipeFolds(NamedTuple):
         masks, key = training_masks(groups, folds), jax.random.key(seed)
         return cls([fit(recipe, Data(x, Groups(*mask)), key) for mask in masks])
 
-    def members(self, x: np.ndarray, fold: int | None = None) -> np.ndarray:
-        """Scores of shape (rows, 1): one fold's, or the mean of all folds'."""
-        fits = self.fits if fold is None else [self.fits[fold]]
-        return np.mean([score(fitted, x) for fitted in fits], 0)[:, None]
+    def members(self, x: np.ndarray) -> np.ndarray:
+        """Scores of shape (rows, folds, 1)."""
+        return np.stack([score(fitted, x) for fitted in self.fits], 1, dtype=float)[..., None]
 
     def weights(self, held_out: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Of the one member."""

@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,41 +11,36 @@ TREES = 40
 MOST_ROWS = 1024
 """Of each label, for one tree."""
 BORROWED_ROWS = 32
-MOST_LEVELS = 32
+LEVELS = 24
 
 
 class Forest(NamedTuple):
-    """Nodes in depth-first order, so a left child follows its parent. A leaf leads to itself."""
+    """Nodes in depth-first order, so a left child follows its parent. A leaf leads to itself.
+
+    `roots` is (forests, trees).
+    """
 
     roots: Any
     feature: Any
     threshold: Any
     right: Any
     value: Any
-    depth: Any
 
     def votes(self, x: Array) -> Array:
-        """The mean, over trees, of the share of anomalies at each row's leaf."""
-        starts = jnp.arange(len(x))[:, None] * x.shape[1]
+        """Each forest's mean share of anomalies at each row's leaves: (rows, forests).
+
+        `x` is (rows, tables, columns), and the forests are dealt to those tables in equal runs.
+        """
+        starts = jnp.arange(0, x.size, x.shape[2], dtype=jnp.int32).reshape(*x.shape[:2], 1)
+        node = jnp.tile(self.roots.reshape(x.shape[1], -1), (len(x), 1, 1))
 
         def pick(values: Array, places: Array) -> Array:
-            return values.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            return values.at[places].get(mode="clip", wrap_negative_indices=False)
 
-        def descend(_: Any, node: Array) -> Array:
+        for _ in range(LEVELS):  # A compiled loop would double the time for one row.
             found = pick(x.ravel(), starts + pick(self.feature, node))
-            return jnp.where(found <= pick(self.threshold, node), node + 1, pick(self.right, node))
-
-        roots = jnp.broadcast_to(self.roots, (len(x), len(self.roots)))
-        return pick(self.value, jax.lax.fori_loop(0, self.depth, descend, roots)).mean(1)
-
-    def check(self, features: int) -> None:
-        """Refuse a stack of forests that would lead outside its arrays."""
-        nodes = self.value.shape[-1]
-        limits = (self.roots, nodes), (self.right, nodes), (self.feature, features)
-        inside = all(0 <= a.min() and a.max() < n for a, n in (*limits, (self.depth, 64)))
-        is_whole = self.feature.shape == self.threshold.shape == self.right.shape == self.value.shape
-        if not (inside and is_whole and np.isnan(self.threshold[..., -1]).all()):
-            raise ValueError("its trees are broken")
+            node = jnp.where(found <= pick(self.threshold, node), node + 1, pick(self.right, node))
+        return pick(self.value, node).reshape(len(x), *self.roots.shape).mean(2, dtype=x.dtype)
 
 
 def grow(
@@ -78,7 +72,7 @@ def grow(
     with sklearn.config_context(skip_parameter_validation=True):
         for _ in range(TREES):
             seen = np.concatenate([some(normal), some(anomaly), rng.choice(pool, borrowed)])
-            tree = ExtraTreeRegressor(max_features=tries, max_depth=MOST_LEVELS, random_state=rng)
+            tree = ExtraTreeRegressor(max_features=tries, max_depth=LEVELS, random_state=rng)
             trees.append(tree.fit(x[seen], masks[1, seen], check_input=False).tree_)
 
     sizes = [tree.node_count for tree in trees]
@@ -87,33 +81,30 @@ def grow(
         np.concatenate([getattr(tree, name).ravel() for tree in trees])
         for name in ("feature", "threshold", "children_right", "value", "n_node_samples")
     )
-    nodes, depth = np.arange(len(right)), max(tree.max_depth for tree in trees)
+    nodes = np.arange(len(right))
     is_leaf, parent = right < 0, nodes - 1
     right = np.where(is_leaf, nodes, right + roots.repeat(sizes))
     parent[right[~is_leaf]], parent[roots] = nodes[~is_leaf], roots
 
     value, move = share, (share - share[parent]) / (1 + shrinkage / rows[parent])
-    for _ in range(depth):
+    for _ in range(LEVELS):
         value = value[parent] + move
     return Forest(
-        roots,
+        roots[None],
         offered[np.maximum(feature, 0)].astype(np.int32),
         np.where(is_leaf, np.nan, threshold).astype(np.float32),
         right.astype(np.int32),
         value.astype(np.float32),
-        np.int32(depth),
     )
 
 
-def stack(forests: list[Forest]) -> Forest:
-    """One forest a fold, padded to one of a few sizes so that programs are shared."""
-    size = 1 << 14
-    while size < max(len(forest.value) for forest in forests):
-        size *= 8
-
-    def padded(forest: Forest) -> Forest:
-        roots, *nodes, depth = forest
-        filled = [np.pad(part, (0, size - len(part)), mode="edge") for part in nodes]
-        return Forest._make([roots, *filled, depth])
-
-    return jax.tree.map(lambda *parts: np.stack(parts), *map(padded, forests))
+def join(forests: list[Forest]) -> Forest:
+    """Several forests as one, padded to one of a few sizes so that programs are shared."""
+    moved, count, size = [], 0, 1 << 16
+    for forest in forests:
+        moved.append(forest._replace(roots=forest.roots + count, right=forest.right + count))
+        count += len(forest.value)
+    while size < count:
+        size *= 4
+    roots, *nodes = map(np.concatenate, zip(*moved, strict=True))
+    return Forest._make([roots, *(np.pad(part, (0, size - count)) for part in nodes)])

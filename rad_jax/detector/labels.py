@@ -24,7 +24,11 @@ class UnknownLabelError(ValueError):
         self.problem, self.guess = problem, guess
 
     def __str__(self) -> str:
-        return f"{self.problem} Say what each means, after checking this guess: labels={self.guess}"
+        return self.explained(f"labels={self.guess}")
+
+    def explained(self, guess: str) -> str:
+        """The message, with the guess in a form that the user can paste."""
+        return f"{self.problem} Say what each means. Check this guess, and paste it: {guess}"
 
 
 def _key(label: Any) -> str:
@@ -43,7 +47,9 @@ def parse(labels: Any, coding: Coding = None, rows: int | None = None) -> np.nda
     values = np.asarray(labels, object)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.ndim != 1:
-        raise ValueError(f"y should be a 1d array with a label a row, but has shape {values.shape}.")
+        raise ValueError(
+            f"y should be a 1d array with a label a row, but has shape {values.shape}."
+        )
     if rows is not None and len(values) != rows:
         raise ValueError(f"There are {len(values)} labels, but {rows} rows. Give one label a row.")
     codes, distinct = cells.distinct(values)
@@ -81,5 +87,7 @@ def _unknown(counts: Counter[Any], coding: Mapping[str, Any], groups: np.ndarray
         guess["unlabeled"] = values.pop(0)
     if values := [*_listed(guess.get("normal", [])), *values]:
         guess["normal"] = values if len(values) > 1 else values[0]
-    problem = f"Unknown label type: besides 'normal', 'anomaly' and blanks, the labels hold {found}."
+    problem = (
+        f"Unknown label type: besides 'normal', 'anomaly' and blanks, the labels hold {found}."
+    )
     return UnknownLabelError(problem, guess)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
 
 from rad_jax import storage, trees
@@ -41,20 +40,13 @@ def describe(detector: Detector) -> dict[str, Any]:
     }
 
 
-def check(stored: Mapping[str, Any]) -> None:
-    """Refuse trees that would read outside their arrays."""
-    if isinstance(model := stored["model"], Ensemble):
-        model.plain.check(model.emphasis.shape[1])
-        model.guided.check(model.emphasis.shape[1] + views.COMPONENTS + 2)
-
-
 def rebuild(stored: Mapping[str, Any], own: Mapping[str, Any]) -> Detector:
     """The detector that `describe` was given."""
     detector, model = Detector(**stored["params"]), stored["model"]
     if isinstance(model, Ensemble):
         if own:
             raise ValueError(f"The file needs no {', '.join(own)}. Load it without that.")
-        detector.model_ = jax.device_put(model)
+        detector.model_ = model.loaded()
     else:
         fits = [storage.rebuild(fitted, own) for fitted in model]
         detector.model_, detector.recipe = RecipeFolds(fits), fits[0].recipe

@@ -30,11 +30,14 @@ def as_table(table: Any) -> "pd.DataFrame | np.ndarray":
     """A pandas frame if the columns have names, and otherwise a matrix."""
     if type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype.kind in "biuf":
         return table
+    table = checks.dense("X", table)
     if isinstance(table, Mapping):
-        table = [table] if all(np.ndim(cell) == 0 for cell in table.values()) else pd.DataFrame(table)
+        table = (
+            [table] if all(np.ndim(cell) == 0 for cell in table.values()) else pd.DataFrame(table)
+        )
     if isinstance(table, list) and table and isinstance(table[0], Mapping):
         table = pd.DataFrame(table)
-    table = table.to_pandas() if hasattr(table, "to_pandas") else checks.dense("X", table)
+    table = table.to_pandas() if hasattr(table, "to_pandas") else table
     if isinstance(table, pd.DataFrame):
         if not table.columns.is_unique:
             twice = table.columns[table.columns.duplicated()][0]
@@ -77,7 +80,7 @@ class Encoder:
         """Learn the encoding of what `as_table` gave."""
         is_frame = isinstance(table, pd.DataFrame)
         names = tuple(table.columns) if is_frame else None
-        _refuse_size(*table.shape)
+        refuse_size(*table.shape)
         kinds: list[columns.Kind | None] = [columns.Numbers()] * table.shape[1]
         if is_frame or table.dtype.kind not in "biuf":
             for place, (name, column) in enumerate(pd.DataFrame(table, copy=False).items()):
@@ -86,7 +89,7 @@ class Encoder:
         if not any(kind is not None for kind in kinds):
             raise ValueError(f"The table has no column to learn from: it has {names or 'none'}.")
         raw = cls(names, kinds, np.zeros(0), np.zeros(0), np.zeros(0, int))
-        _refuse_size(len(table), len(raw.owners))
+        refuse_size(len(table), len(raw.owners))
 
         pieces = [
             (np.fmin.reduce(piece), np.fmax.reduce(piece), np.isnan(piece).any(0))
@@ -119,7 +122,9 @@ class Encoder:
     @cached_property
     def owners(self) -> np.ndarray:
         """The column that each feature comes from."""
-        owners = np.repeat([place for place, _ in self._used], [sum(k.widths) for _, k in self._used])
+        owners = np.repeat(
+            [place for place, _ in self._used], [sum(k.widths) for _, k in self._used]
+        )
         return np.concatenate([owners, owners[self.flagged]])
 
     @cached_property
@@ -156,7 +161,9 @@ class Encoder:
         """Unscaled features in float64, some rows at a time."""
         size, count = max(1, PIECE_CELLS // len(self.owners)), len(self._numbers)
         for start in range(0, len(table), size):
-            rows = table if len(table) <= size else getattr(table, "iloc", table)[start : start + size]
+            rows = (
+                table if len(table) <= size else getattr(table, "iloc", table)[start : start + size]
+            )
             given = _cells(rows)
             raw = np.empty((len(given), len(self.owners) - len(self.flagged)))
             try:
@@ -204,7 +211,8 @@ def _centre_and_spread(sample: np.ndarray, low: np.ndarray, high: np.ndarray) ->
     return centre.copy(), np.where(ceiling > floor, spread, high / 8 - low / 8)
 
 
-def _refuse_size(rows: int, features: int) -> None:
+def refuse_size(rows: int, features: int) -> None:
+    """Raise an error for a table past the limits."""
     if features > MAX_FEATURES or rows * features > MAX_CELLS:
         raise ValueError(
             f"The table makes {rows:,} rows of {features:,} features, but the limits are "

@@ -35,16 +35,19 @@ class Ramps(NamedTuple):
         parts = rises[0].astype(np.int32), knots[rises], 1 / np.diff(knots)[rises]
         return cls._make(np.pad(part, (0, size - len(part))) for part in parts)
 
-    def of(self, x: Any, emphasis: Any) -> Any:
-        """The features of NumPy's or JAX's rows, each times its column's emphasis."""
-        return ((x[:, self.column] - self.start) * self.slope).clip(0, 1) * emphasis[self.column]
+    def of(self, x: Any) -> Any:
+        """The features of NumPy's or JAX's rows."""
+        return ((x[:, self.column] - self.start) * self.slope).clip(0, 1)
 
 
 def evidence(x: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """How far each column sets checked anomalies apart: its ramps' largest squared z-score."""
-    rows, count = np.concatenate([x[masks[1]], x[masks[0] | masks[2]][:EVIDENCE_ROWS]]), masks[1].sum()
+    rows, count = (
+        np.concatenate([x[masks[1]], x[masks[0] | masks[2]][:EVIDENCE_ROWS]]),
+        masks[1].sum(),
+    )
     ramps, found = Ramps.fit(rows, 8 * x.shape[1]), np.zeros(x.shape[1], np.float32)
-    anomalies, others = np.split(ramps.of(rows, found + 1), [count])
+    anomalies, others = np.split(ramps.of(rows), [count])
     gaps = (anomalies.mean(0) - others.mean(0)) ** 2 / (others.var(0) + 0.01)
     np.maximum.at(found, ramps.column, count * gaps)
     # The cap keeps some weight on every column, where a new kind of anomaly may show.
@@ -52,59 +55,71 @@ def evidence(x: np.ndarray, masks: np.ndarray) -> np.ndarray:
 
 
 class Geometry(NamedTuple):
-    """The principal axes of one fold's ordinary rows, and rows to measure distances from."""
+    """Each fold's two ways to measure distance: by the emphasised columns, and whitened.
 
-    mean: Any
-    whiten: Any
-    """(columns, axes): the axes, widest first, each over its spread. Zeros fill it up."""
-    half: Any
-    """What takes the first whitened coordinates halfway back."""
+    Folds share the rows that distances are measured from, but each is blind to its own.
+    """
+
     references: Any
     """Ordinary rows, and then checked anomalies."""
-    whitened: Any
-    """The same, whitened."""
+    norms: Any
+    """(folds, 2, references): their squared lengths, or infinity."""
+    emphasis: Any
+    """(folds, columns): more where the checked anomalies stand out."""
+    whiten: Any
+    """(folds, columns, axes): principal axes, widest first, each over its spread."""
+    half: Any
+    """(folds, components): what takes the first whitened coordinates halfway back."""
 
     @classmethod
-    def fit(cls, x: np.ndarray, references: np.ndarray) -> "Geometry":
-        """From rows that are mostly normal."""
-        mean, rank = x.mean(0), min(x.shape[1], MOST_AXES)
-        centred = (x - mean) / np.float32(np.sqrt(len(x)))
-        if x.shape[1] <= len(x):
-            variances, axes = np.linalg.eigh((centred.T @ centred).astype(float))
-        else:
-            variances, rows = np.linalg.eigh((centred @ centred.T).astype(float))
-            axes = centred.T @ (rows / np.sqrt(np.maximum(variances, 1e-9))).astype(np.float32)
-        kept = np.flatnonzero(variances > 1e-5 + 1e-6 * variances[-1])[::-1][:rank]
-        fill, spreads = (0, rank - len(kept)), np.sqrt(variances[kept] + 0.05)
-        whiten = np.pad(axes[:, kept] / spreads, ((0, 0), fill)).astype(np.float32)
-        half = np.pad(np.sqrt(spreads), fill)[:COMPONENTS].astype(np.float32)
-        return cls(mean, whiten, half, references, (references - mean) @ whiten)
+    def fit(
+        cls, x: np.ndarray, masks: np.ndarray, chosen: np.ndarray, emphasis: np.ndarray
+    ) -> "Geometry":
+        """From the rows, each fold's three groups, and the numbers of the reference rows."""
+        axes = [_axes(x[m[0] | m[2]] * e) for m, e in zip(masks, emphasis, strict=True)]
+        whiten, half = map(np.stack, zip(*axes, strict=True))
+        whiten, references = emphasis[:, :, None] * whiten, x[chosen].astype(float)
+        spaces = references * emphasis[:, None], references @ whiten
+        norms = np.stack([(space**2).sum(2) for space in spaces], 1)
+        is_seen = masks.any(1)[:, None, chosen]
+        return cls(x[chosen], np.where(is_seen, norms, np.inf), emphasis, whiten, half)
 
-    def of(self, x: Array, itself: Any = None) -> tuple[Array, Array, Array]:
+    def of(self, x: Array, itself: Any = False) -> tuple[Array, Array, Array]:
         """Half-whitened components; distance from the ordinary rows; nearness to an anomaly.
 
-        The last two are (rows, 2): measured as the rows are, and whitened. `itself` marks where a
-        reference is the very row, which is then passed over.
+        Each is (rows, folds, ...). `itself` is (rows, references), and marks any to pass over.
         """
-        white = (x - self.mean) @ self.whiten
-        found = _neighbours(x, self.references, itself), _neighbours(white, self.whitened, itself)
-        distance, nearness = (jnp.stack(pair, 1) for pair in zip(*found, strict=True))
-        return white[:, :COMPONENTS] * self.half, distance, nearness
+        white = jnp.einsum("rc,fca->rfa", x, self.whiten)
+        pulled = x[:, None] * self.emphasis**2, jnp.einsum("rfa,fca->rfc", white, self.whiten)
+        both = jnp.stack(pulled, 2)
+        squares = self.norms - 2 * both @ self.references.T
+        if itself is not False:
+            squares = jnp.where(itself[:, None, None], jnp.inf, squares)
+        nearest = squares.reshape(*both.shape[:3], -1, NEIGHBOURHOODS[1]).min(-1)
+        nearest += (both * x[:, None, None]).sum(-1, keepdims=True)
+        # The floor keeps copies from dividing by zero, and the cap is for a lone ordinary row.
+        nearest = jnp.sqrt(nearest.clip(0, 1e12) + 0.01)
+        usual = nearest[..., : NEIGHBOURHOODS[0]].mean(-1)
+        anomalous = nearest[..., NEIGHBOURHOODS[0] :].min(-1)
+        return white[..., :COMPONENTS] * self.half, usual, usual / (usual + anomalous)
 
 
-def _neighbours(x: Array, references: Array, itself: Any) -> tuple[Array, Array]:
-    """The distance from ordinary rows, and how much nearer than those a checked anomaly is."""
-    squares = (references**2).sum(1)[:, None] - 2 * references @ x.T
-    squares = squares if itself is None else jnp.where(itself, 1e9, squares)
-    nearest = squares.reshape(-1, NEIGHBOURHOODS[1], len(x)).min(1) + (x**2).sum(1)
-    nearest = jnp.sqrt(jnp.maximum(nearest, 0) + 0.01)  # The floor hides rounding at zero.
-    usual, anomalous = nearest[: NEIGHBOURHOODS[0]].mean(0), nearest[NEIGHBOURHOODS[0] :].min(0)
-    return usual, usual / (usual + anomalous)
+def _axes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    centred, rank = (x - x.mean(0)) / np.float32(np.sqrt(len(x))), min(x.shape[1], MOST_AXES)
+    if x.shape[1] <= len(x):
+        variances, axes = np.linalg.eigh((centred.T @ centred).astype(float))
+    else:
+        variances, rows = np.linalg.eigh((centred @ centred.T).astype(float))
+        axes = centred.T @ (rows / np.sqrt(np.maximum(variances, 1e-9))).astype(np.float32)
+    kept = np.flatnonzero(variances > 1e-5 + 1e-6 * variances[-1])[::-1][:rank]
+    fill, spreads = (0, rank - len(kept)), np.sqrt(variances[kept] + 0.05)
+    whiten, half = np.pad(axes[:, kept] / spreads, ((0, 0), fill)), np.pad(spreads**0.5, fill)
+    return whiten.astype(np.float32), half[:COMPONENTS].astype(np.float32)
 
 
-def reference_rows(masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def reference_rows(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Which rows to measure distances from. Checked normals come before the pool's."""
-    normal, anomaly, pool = (rng.permutation(np.flatnonzero(mask)) for mask in masks)
+    normal, anomaly, pool = (rng.permutation(np.flatnonzero(groups == g)) for g in range(3))
     count = NEIGHBOURHOODS[0] * NEIGHBOURHOODS[1]
     usual = np.resize(rng.permutation(np.concatenate([normal, pool])[:count]), count)
     return np.concatenate([usual, np.resize(anomaly, MOST_ANOMALIES)])

@@ -1,0 +1,145 @@
+import pickle
+
+import jax
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import ExtraTreeRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import rad_jax as rad
+from rad_jax.detector import explanations, forest
+from tests.reference import ledger, partly_labeled, table
+
+FRAME, LABELS, TRUTH = ledger()
+NEW, _, NEW_TRUTH = ledger(1)
+X, IS_ANOMALY = table()
+
+
+def test_it_finds_both_kinds_of_anomaly(fitted):
+    assert roc_auc_score(NEW_TRUTH, fitted.decision_function(NEW)) > 0.995
+    assert (fitted.predict(NEW) == NEW_TRUTH).mean() > 0.98
+    np.testing.assert_array_equal(fitted.predict_proba(NEW).argmax(1), fitted.predict(NEW))
+    assert fitted.predict(NEW[:0]).shape == (0,)
+    assert fitted.flags([np.nan])
+
+
+def test_a_rows_score_ignores_the_other_rows(fitted):
+    together = fitted.decision_function(NEW[:513])
+    for row in (0, 7, 512):
+        beside = NEW.iloc[[row, 0]].assign(amount=[NEW.amount[row], 1e300])
+        for alone in (NEW[row : row + 1], NEW.iloc[row].to_dict(), beside):
+            assert fitted.decision_function(alone)[0] == pytest.approx(together[row], abs=1e-9)
+
+
+def test_a_seed_decides_everything_and_a_new_size_compiles_nothing(fitted, traces):
+    rad.Detector().fit(FRAME, LABELS)
+    traces.clear()
+    other = rad.Detector(random_state=1).fit(FRAME[:700].drop(columns="age"), LABELS[:700])
+    assert not traces
+    with jax.enable_x64():
+        again = rad.Detector().fit(FRAME, LABELS)
+    np.testing.assert_allclose(again.held_out_scores_, fitted.held_out_scores_, atol=1e-5)
+    assert abs(other.decision_function(NEW) - fitted.decision_function(NEW)).max() > 0.1
+
+
+def test_held_out_scores_see_no_signal_in_random_labels():
+    rng = np.random.default_rng(0)
+    x, labels = rng.normal(size=(400, 20)), partly_labeled(rng.random(400) < 0.3, 0.6)
+    detector = rad.Detector().fit(x, labels)
+    low, high = detector.summary().auroc_interval
+    assert detector.score(x, labels) > 0.8 > high > 0.5 > low
+
+
+def test_flat_trees_vote_as_scikit_learns_do(monkeypatch):
+    grown, fit = [], ExtraTreeRegressor.fit
+    monkeypatch.setattr(
+        "sklearn.tree.ExtraTreeRegressor.fit", lambda *a, **k: grown.append(fit(*a, **k)) or a[0]
+    )
+    x, masks = X.astype(np.float32), np.stack([~IS_ANOMALY, IS_ANOMALY, IS_ANOMALY & False])
+    trees = forest.grow(x[::2], masks[:, ::2], np.ones(5), 0, few=0, shrinkage=0)
+    trees = jax.device_put(forest.join([trees]))
+    expected = np.mean([tree.predict(x.repeat(2, 1)) for tree in grown], 0)
+    np.testing.assert_allclose(trees.votes(jax.device_put(x[:, None]))[:, 0], expected, atol=1e-6)
+
+
+def test_explanations_add_up_and_name_the_cause(fitted):
+    rows = NEW[NEW_TRUTH][:8]
+    parts = fitted.explain(rows)
+    np.testing.assert_allclose(
+        parts.sum(axis=1) + parts.attrs["baseline"], fitted.decision_function(rows), atol=1e-3
+    )
+    assert parts.idxmax(axis=1).equals(
+        (rows.channel == "fax").map({True: "channel", False: "amount"})
+    )
+    assert not parts.id.any()
+
+
+def test_shapley_values_of_a_product_by_hand():
+    def score(x):
+        return x[:, 0] * x[:, 1] + x[:, 2] + x[:, 3]
+
+    row, owners = np.array([[2.0, 3, 1, 4]]), np.array([0, 1, 3, 3])
+    found = explanations.contributions(score, row, np.zeros((1, 4)), owners, 4)
+    np.testing.assert_allclose(found, [[3, 3, 0, 5]])
+
+
+def test_suggestions_are_doubtful_pool_rows():
+    labels = partly_labeled(IS_ANOMALY)
+    detector = rad.Detector().fit(X, labels)
+    rows = detector.suggest_labels(30)
+    assert len(set(rows)) == 30
+    assert not labels[rows].any()
+    assert 0.25 < IS_ANOMALY[rows].mean() < 0.75
+    assert len(detector.suggest_labels(10**6)) == (~labels.astype(bool)).sum()
+
+
+def test_pipelines_and_grid_search():
+    codes = np.select([partly_labeled(IS_ANOMALY) == g for g in ("normal", "anomaly")], [1, -1])
+    coding = {"normal": 1, "anomaly": -1, "unlabeled": 0}
+    pipeline = make_pipeline(StandardScaler(), rad.Detector(rad.shallow("square"), labels=coding))
+    grid, cv = {"detector__recipe__l1": [0.01, 100]}, rad.PartialKFold(2, labels=coding)
+    search = GridSearchCV(pipeline, grid, scoring=rad.partial_auroc, cv=cv).fit(X, codes)
+    assert search.best_estimator_[-1].recipe.settings["l1"] == 0.01
+    assert search.cv_results_["mean_test_score"][1] == 0.5
+    assert search.score(X, codes) == pytest.approx(
+        roc_auc_score(codes == -1, search.decision_function(X))
+    )
+    assert cross_val_score(rad.Detector(), FRAME, LABELS, cv=rad.PartialKFold(2)).min() > 0.9
+
+
+@pytest.mark.parametrize("anomalies", [1, 3, 12])
+def test_every_fold_trains_and_tests_on_an_anomaly(anomalies):
+    labels = np.array(["anomaly"] * anomalies + ["normal"] * 10 + [None] * 50)
+    splits = list(rad.PartialKFold().split(labels, labels))
+    for train, test in splits:
+        assert train.min() < anomalies > test.min()
+        assert (labels[test] == "normal").sum() == 2
+        assert len(np.intersect1d(train, test)) == (anomalies == 1)
+    assert len(np.unique(np.concatenate([test for _, test in splits]))) == len(labels)
+
+
+@pytest.mark.parametrize("recipe", [None, rad.shallow("square"), rad.deep(steps=60)])
+def test_saving_keeps_the_encoding_and_the_threshold(recipe, tmp_path):
+    detector = rad.Detector(recipe, false_alarm_rate=0.05, labels={"anomaly": {"bad"}})
+    rad.save(detector.fit(FRAME, LABELS), tmp_path / "model")
+    scores = detector.decision_function(NEW)
+    assert roc_auc_score(NEW_TRUTH, scores) > 0.95
+    for copy in (rad.load(tmp_path / "model"), pickle.loads(pickle.dumps(detector))):
+        np.testing.assert_array_equal(copy.decision_function(NEW), scores)
+        assert (str(copy.summary()), repr(copy.recipe)) == (str(detector.summary()), repr(recipe))
+
+
+def test_the_summary_keeps_text_as_text():
+    frame = FRAME.rename(columns={"reference": "<script>"})
+    page = rad.Detector().fit(frame, LABELS).summary()._repr_html_()
+    assert "&lt;script&gt;" in page
+    assert f"{(LABELS == 'anomaly').sum()} checked anomalous" in page
+
+
+@parametrize_with_checks([rad.Detector(labels={"normal": 0, "anomaly": 1, "unlabeled": [2, 3]})])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
