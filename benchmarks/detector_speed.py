@@ -16,7 +16,7 @@ def synthetic(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(rows)
     x, is_anomaly = rng.normal(size=(rows, columns)), rng.random(rows) < 0.08
     x[is_anomaly, :2] += 1.5
-    return x, np.where(rng.random(rows) < 0.05, np.where(is_anomaly, "anomaly", "normal"), None)
+    return x, np.where(rng.random(rows) < 0.05, np.where(is_anomaly, "anomaly", "normal"), "")
 
 
 def fit(side: str, table: Any, labels: Any) -> Any:
@@ -56,7 +56,7 @@ def bank(path: str, seeds: int) -> None:
     truth, found = (table.pop("y") == "yes").to_numpy(), []
     for seed in range(seeds):
         kept = np.random.default_rng(seed).random(len(table)) < 0.1
-        labels = np.where(kept, np.where(truth, "anomaly", "normal"), None)
+        labels = np.where(kept, np.where(truth, "anomaly", "normal"), "")
         models = {
             "Detector": fit("ours", table, labels),
             "CatBoost on the labeled rows": fit("peer", table[kept], labels[kept]),

@@ -150,7 +150,7 @@ def _working() -> Iterator[None]:
     from rad_jax.status import FitError
 
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: _report("Warning", message)  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: _report("Warning", message)
         try:
             enable_compilation_cache()
         except OSError as error:

@@ -38,7 +38,7 @@ def _parsers(cls: Any) -> dict[str, Parser]:
 
 
 @functools.cache
-def names(*classes: type) -> tuple[str, ...]:
+def names(*classes: Any) -> tuple[str, ...]:
     """The names of the settings of these kinds of part."""
     return tuple(name for cls in classes for name in _parsers(cls))
 

@@ -87,7 +87,7 @@ class Detector(BaseEstimator):
         table = as_table(X)
         groups = labels.parse(y, self.labels, len(table))
         _refuse_unusable(table, y, groups)
-        rule = thresholds.parse(vars(self), groups)
+        rule = thresholds.parse(self.get_params(deep=False), groups)
         encoder = Encoder.fit(table)
         x = encoder.transform(table)
 

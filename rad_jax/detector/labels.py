@@ -42,9 +42,7 @@ def parse(labels: Any, coding: Coding = None, rows: int | None = None) -> np.nda
     if isinstance(labels, Groups):
         masks = np.stack(labels.checked(len(next(m for m in labels if m is not None))))
         labels = np.array(["unlabeled", *Groups._fields])[np.arange(1, 4) @ masks]
-    if np.ma.isMA(labels):
-        labels = np.where(np.ma.getmaskarray(labels), None, labels.data)
-    values = np.asarray(labels, object)
+    values = np.asarray(labels.tolist() if np.ma.isMA(labels) else labels, object)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.ndim != 1:
         raise ValueError(

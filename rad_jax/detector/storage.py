@@ -50,5 +50,6 @@ def rebuild(stored: Mapping[str, Any], own: Mapping[str, Any]) -> Detector:
     else:
         fits = [storage.rebuild(fitted, own) for fitted in model]
         detector.model_, detector.recipe = RecipeFolds(fits), fits[0].recipe
-    vars(detector).update({name: stored["state"][name] for name in _STATE})
+    for name in _STATE:
+        setattr(detector, name, stored["state"][name])
     return detector

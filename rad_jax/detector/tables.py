@@ -26,7 +26,7 @@ LINEAR_RANGE = 6
 """Beyond this many standard deviations a feature grows as a logarithm, so no cell dominates."""
 
 
-def as_table(table: Any) -> "pd.DataFrame | np.ndarray":
+def as_table(table: Any) -> Any:
     """A pandas frame if the columns have names, and otherwise a matrix."""
     if type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype.kind in "biuf":
         return table
@@ -43,8 +43,7 @@ def as_table(table: Any) -> "pd.DataFrame | np.ndarray":
             twice = table.columns[table.columns.duplicated()][0]
             raise ValueError(f"Two columns are named {twice!r}. Rename one.")
         return table
-    if np.ma.isMA(table):
-        table = np.where(np.ma.getmaskarray(table), None, table.data)
+    table = table.tolist() if np.ma.isMA(table) else table  # Masked cells become None.
     array = np.asarray(table)
     array = np.asarray(table, object) if array.dtype.kind in "US" else array
     return check_array(array, dtype=None, ensure_all_finite=False, ensure_min_samples=0)

@@ -57,7 +57,7 @@ def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int
         kernel = pool.submit(_fit, recipe, components, masks, seeds, head)
 
         forests = _forests(columns, masks, seeds, count, doubt)
-        fits = _unscaled(*additive.result(), scale), _collapsed(*kernel.result())
+        fits = _unscaled(scale, *additive.result()), _collapsed(*kernel.result())
     return Ensemble(ramps, geometry, forests, *fits).loaded()
 
 
@@ -101,7 +101,7 @@ def _fit_folds(recipe: Recipe, x: Array, masks: Array, seeds: Array, head: int) 
     return jax.vmap(one)(x, masks, seeds)
 
 
-def _unscaled(features: LinearFeatures, params: LinearParams, scale: np.ndarray) -> Any:
+def _unscaled(scale: np.ndarray, features: LinearFeatures, params: LinearParams) -> Any:
     """The same scores from features that haven't been multiplied by `scale`."""
     offset = params.offset - (features.centre * params.weights).sum(1)
     return LinearFeatures(None, 0 * features.centre), LinearParams(params.weights * scale, offset)

@@ -81,7 +81,7 @@ class Geometry(NamedTuple):
         whiten, references = emphasis[:, :, None] * whiten, x[chosen].astype(float)
         spaces = references * emphasis[:, None], references @ whiten
         norms = np.stack([(space**2).sum(2) for space in spaces], 1)
-        is_seen = masks.any(1)[:, None, chosen]
+        is_seen = masks[:, :, chosen].any(1, keepdims=True)
         return cls(x[chosen], np.where(is_seen, norms, np.inf), emphasis, whiten, half)
 
     def of(self, x: Array, itself: Any = False) -> tuple[Array, Array, Array]:

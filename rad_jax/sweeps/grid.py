@@ -55,7 +55,7 @@ def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
         label, method = _method(point.get("method", recipe))
         task_label, base = _task(point.get("task", task), task)
         of_method = settings.names(*map(type, vars(method).values()))
-        of_task = settings.names(type(base)) if isinstance(base, Task) else ()
+        of_task = tuple(settings.current(base)) if isinstance(base, Task) else ()
         settings.refuse_unknown("grid key", point, (*of_method, *of_task, "method", "task"))
         changed = method.replace(**{k: v for k, v in point.items() if k in of_method})
         its_task = settings.update(base, point) if of_task else base
