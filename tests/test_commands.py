@@ -47,8 +47,17 @@ def scores_of(line):
         "\nSales, 2024\n\n" + TEXT.replace("\n", "\n\n,,,,,,,,\n  \n", 3),
         "Sales;;;;;;;;\n;;;;;;;;\n" + SEMICOLONS,
         TEXT.replace(",", "\t"),
+        TEXT.replace("\n", ",,\n"),
     ],
-    ids=["clean", "semicolons", "Windows", "title and blank rows", "padded title", "tabs"],
+    ids=[
+        "clean",
+        "semicolons",
+        "Windows",
+        "title and blank rows",
+        "padded title",
+        "tabs",
+        "trailing commas",
+    ],
 )
 def test_a_csv_as_people_save_it_gives_pythons_result(text, detector, tmp_path):
     (tmp_path / "t.csv").write_bytes(text.encode())
@@ -60,7 +69,7 @@ def test_a_csv_as_people_save_it_gives_pythons_result(text, detector, tmp_path):
 
 def test_parquet_and_many_batches_keep_the_rows_in_order(detector, monkeypatch):
     FRAME.assign(y=pd.Series(LABELS).map({"anomaly": 1, "normal": 0})).to_parquet("t.parquet")
-    monkeypatch.setattr(table_files, "BATCH_BYTES", 1500)
+    monkeypatch.setattr(table_files.reading, "BATCH_BYTES", 1500)
     run("fit t.parquet --label y --anomaly 1 --normal 0 --alert-budget 0.2 --model m")
     expected = detector.decision_function(FRAME)
     np.testing.assert_allclose(scores_of("score m t.csv"), expected, atol=1e-3)
@@ -69,6 +78,22 @@ def test_parquet_and_many_batches_keep_the_rows_in_order(detector, monkeypatch):
     pd.testing.assert_frame_equal(out[FRAME.columns], FRAME)
     np.testing.assert_allclose(out.anomaly_score, expected, atol=1e-3)
     assert out.alert.mean() == pytest.approx(0.2, abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("text", "decimal"),
+    [
+        ('x,y\n"1,234.5",a\n"2,000",b\n', None),
+        ("x;y\n1.234,5;a\n2.000;b\n", None),
+        ("x;y\n1\xa0234,5;a\n2 000;b\n", None),
+        ("x;y\n1234.5;a\n2000;b\n", None),
+        ("x\ty\n1234,5\ta\n2.000\tb\n", ","),
+    ],
+)
+def test_thousands_separators(text, decimal, tmp_path):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    *_, batch = table_files.batches(tmp_path / "t.csv", decimal, "utf-8")
+    assert batch["x"].to_pylist() == ["1234.5", "2000"]
 
 
 def test_formulas_stay_text(detector):
@@ -95,8 +120,10 @@ FIT = "fit t.csv --label y --model new"
         ("", FIT, "is empty"),
         (TEXT.partition("\n")[2], FIT, "needs a header"),
         (TEXT + "1,2\n", FIT, "Row #302: Expected 9 columns, got 2"),
-        ("x;y\n1.234;anomaly\n1,5;\n", FIT, "'1.234', in which the dot could mark thousands"),
-        ('x,y\n"1,234",anomaly\n5,\n', FIT, "numbers such as '1,234'"),
+        ("x;y\n1.234;anomaly\n1,5;\n", FIT, "'1.234', in which the '.' could mark thousands"),
+        ('x,y\n"1,234",anomaly\n5,\n', FIT, "'1,234', in which the ',' could mark"),
+        (TEXT + "Total,99,,,,,,,\n", FIT, "like a row of totals"),
+        (TEXT.replace("\n", "\n,EUR,,,years,,,,\n", 1), FIT, "like a row of units"),
         ("x,y\ncaf\xe9,anomaly\n", FIT, "or give --encoding"),
         (TEXT + "1,inf,web,,,,,,\n", "score m t.csv -o new", "Data row 301 has infinity"),
         (TEXT.replace("amount", "sum"), "score m t.csv -o new", "lacks the columns ['amount']"),

@@ -86,14 +86,14 @@ Kind = Numbers | Dates | Categories | Words
 
 
 def recognise(name: Any, column: np.ndarray, is_categorical: bool) -> Kind | None:
-    """A column's kind, or None for one that only tells rows apart."""
+    """A column's kind, or None for one that is empty or only tells rows apart."""
     if not is_categorical:
         try:
             values = np.asarray(column, float)
         except (TypeError, ValueError):
             pass
         else:
-            return None if _is_row_number(name, values) else Numbers()
+            return None if np.isnan(values).all() or _is_row_number(name, values) else Numbers()
     codes, found = cells.distinct(column)
     texts = [cells.text(cell) for cell in found]
     counts: Counter[str] = Counter()
@@ -101,6 +101,8 @@ def recognise(name: Any, column: np.ndarray, is_categorical: bool) -> Kind | Non
         counts[text] += count
     if not is_categorical:
         present = {text: cell for text, cell in zip(texts, found, strict=True) if text}
+        if not present:
+            return None
         if (kind := _as_dates(name, present) or _as_numbers(name, present, counts)) is not None:
             return kind
     rows = np.array(texts, object)[codes[:: 1 + len(codes) // 100_000]]
@@ -140,8 +142,8 @@ def _as_dates(name: Any, present: dict[str, Any]) -> Dates | None:
     def reads_all(pattern: str | None) -> bool:
         return all(cells.moment(cell, pattern) for cell in present.values())
 
-    if not present or reads_all(None):
-        return Dates(None) if present else None
+    if reads_all(None):
+        return Dates(None)
     first = next(iter(present))
     with warnings.catch_warnings(action="ignore"):  # It warns when the order can't be as asked.
         orders = (False,) if first[:4].isdecimal() else (False, True)

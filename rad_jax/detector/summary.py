@@ -76,7 +76,9 @@ def summarize(
     if anomaly < thresholds.FEWEST_FOR_PROBABILITIES:
         notes.append("Checked anomalies are too few to calibrate probabilities. Trust the ranking.")
     if ignored:
-        notes.append(f"Ignored, as they only tell rows apart: {', '.join(map(repr, ignored))}.")
+        notes.append(
+            f"Ignored, as they are empty or only tell rows apart: {', '.join(map(repr, ignored))}."
+        )
 
     names = {UNLABELED: "the pool", NORMAL: "checked normals", ANOMALY: "checked anomalies"}
     flagged = [

@@ -1,0 +1,65 @@
+"""Time every case on small, tall and wide synthetic tables. Each side has a new process.
+
+Cold is the first call there, after the imports. Commands include theirs, and start with an empty
+compilation cache.
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+from benchmarks import harness
+from benchmarks.surface import cases
+
+SHAPES = {"small": (400, 7), "tall": (150_000, 24), "wide": (700, 1500)}
+
+
+def measure(name: str, shape: tuple[int, int], side: int) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["XDG_CACHE_HOME"] = folder
+        call = cases.CASES[name](cases.Table.of(*shape))[side]()
+        cold = harness.timed(call)[0]
+        return cold, statistics.median(
+            harness.timed(call)[0] for _ in range(9 if cold < 0.5 else 1)
+        )
+
+
+def start_up() -> None:
+    base = "import jax, flax.linen, optax, time; t = time.perf_counter()"
+    for what, names in (("import rad_jax", ""), ("and its first use", "; r.sweep, r.deep, r.save")):
+        code = f"{base}; import rad_jax as r{names}; print(time.perf_counter() - t)"
+        print(f"{what}: {float(subprocess.check_output([sys.executable, '-c', code])):.3f} s")
+    began = time.perf_counter()
+    subprocess.run([*cases.COMMAND, "--help"], check=True, capture_output=True)
+    print(f"rad-jax --help: {time.perf_counter() - began:.2f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(cases.CASES), help="parts of their names")
+    wanted = parser.parse_args().cases
+    start_up()
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([cases.__name__])
+    print("Our warm ms (the peer's time over ours: warm, cold)")
+    print(f"| Feature | Peer | {' | '.join(SHAPES)} |\n|---|---|---|---|---|")
+    with context.Pool(1, maxtasksperchild=1) as pool:
+        for name in (name for name in cases.CASES if any(part in name for part in wanted)):
+            cells = []
+            for shape in SHAPES.values():
+                ours, peer = (pool.apply(measure, (name, shape, side)) for side in (0, 1))
+                ratios = f"{peer[1] / ours[1]:.2g}×, {peer[0] / ours[0]:.1g}×"
+                cells.append(
+                    f"{1000 * ours[1]:,.{int(ours[1] < 0.01) + (ours[1] < 0.001)}f} ({ratios})"
+                )
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
