@@ -23,33 +23,38 @@ NAMES = (*RAD, "supervised", *PU, *OWN_LOSS)
 DEVNET_MARGIN = 5
 
 
-def _parse_risk(name: str, risk: Any) -> str:
+def _parse_risk(name: str, risk: Any) -> Any:
     risk = {risks.nonnegative_risk: "nonnegative", risks.unbiased_risk: "unbiased"}.get(risk, risk)
-    refuse_unknown(name, [risk], NAMES)
+    if not callable(risk):
+        refuse_unknown(name, [risk], NAMES)
     return risk
 
 
 @part
 class Objective:
-    """A risk by name, with its loss and its numbers. `rad.deep` describes them."""
+    """A risk by name, with its loss and its numbers, or the user's own function. See `rad.deep`."""
 
     loss: losses.Choice = setting(losses.Choice.parse)
     a: Any = setting(risks.parse_a)
     anomaly_prior: Any = setting(risks.parse_prior)
-    risk: str = setting(_parse_risk, static=True)
+    risk: Any = setting(_parse_risk, static=True)
     eta: Any = setting(optional(real(0, ends="()")))
 
     def check(self) -> None:
         """Refuse settings that would have no effect."""
         idle = {"a": self.a is not None and self.risk not in RAD}
         idle["eta"] = self.eta is not None and self.risk != "deep_sad"
-        if self.risk in OWN_LOSS and not checks.is_traced(self):
+        if self._has_own_loss and not checks.is_traced(self):
             idle["loss"] = self.loss.chosen is not losses.logistic
             idle["anomaly_prior"] = abs(self.anomaly_prior - 0.2) > 1e-6
         if names := [name for name, is_idle in idle.items() if is_idle]:
             raise ValueError(
                 f"risk={self.risk!r} doesn't use {' or '.join(names)}. Leave it unset."
             )
+
+    @property
+    def _has_own_loss(self) -> bool:
+        return callable(self.risk) or self.risk in OWN_LOSS
 
     @property
     def mirrored(self) -> bool:
@@ -70,7 +75,7 @@ class Objective:
     def lacks_group(self, sizes: Array) -> Array:
         """Whether a group that this settled objective needs is empty."""
         normal, anomaly, unlabeled = sizes == 0
-        if self.risk in OWN_LOSS:
+        if self._has_own_loss:
             return anomaly | (normal & unlabeled)
         return anomaly | (normal & (self.a < 1)) | (unlabeled & ((self.a > 0) | self.mirrored))
 
@@ -90,6 +95,8 @@ class Objective:
     @property
     def records(self) -> tuple[str, ...]:
         """The names of what `on_batch` records."""
+        if callable(self.risk):
+            return ("risk",)
         if self.risk in OWN_LOSS:
             return "risk", "normal", "anomaly", "unlabeled"
         fourth = "normal_as_anomaly" if self.mirrored else "anomaly_as_normal"
@@ -97,6 +104,10 @@ class Objective:
 
     def on_batch(self, scores: Array, groups: Groups, sizes: Array) -> tuple[Array, Array]:
         """What a step descends, and the records, on a batch from data with these group sizes."""
+        if callable(self.risk):
+            if jnp.shape(value := self.risk(scores, groups)) != ():
+                raise ValueError("risk must be a function of (scores, groups) to one number.")
+            return value, jnp.stack([value])
         if self.risk in OWN_LOSS:
             records = self._with_own_loss(scores, groups, sizes)
             return records[0], records

@@ -146,7 +146,7 @@ def risk_terms(
     ax.set_yscale("symlog", linthresh=0.1)  # A negative bracket can dwarf the rest.
     ax.yaxis.set_major_formatter("{x:g}")
     ax.set(xlabel="step", ylabel="mean loss on training batches")
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return ax
 
 

@@ -149,6 +149,7 @@ def deep(
             "absolute" is R1 with the bracket's absolute value. "corrective" is R1 with nnPU's
             step: on a batch whose bracket is negative, it only pushes that back up. The rivals
             are "supervised", "upu", "nnpu", "deep_sad" and "devnet"; see docs/rivals.md.
+            Any function of a batch's (scores, groups) to one number also works.
         a: As in `shallow`.
         anomaly_prior: The assumed share of anomalies in the pool, in (0, 1).
         eta: Deep SAD's weight on labeled rows, by default 1.

@@ -71,3 +71,16 @@ def test_deep_sad_measures_from_the_mean_initial_output():
 def test_idle_settings_and_bad_pairings_are_refused(make, settings, message):
     with pytest.raises(ValueError, match=message):
         make(**settings)
+
+
+def test_a_users_own_risk_trains_as_the_built_in_one_does():
+    def own(scores, groups):
+        return rad.nonnegative_risk(scores, groups, "square", a=0.3)
+
+    data, network = as_data(three_groups()), rad.networks.MLP(())
+    recipes = rad.deep(network, risk=own, steps=9), rad.deep(network, "square", a=0.3, steps=9)
+    np.testing.assert_allclose(*(rad.fit(r, data).history["risk"] for r in recipes), atol=1e-5)
+    with pytest.raises(ValueError, match="doesn't use a"):
+        rad.deep(risk=own, a=0.3)
+    with pytest.raises(ValueError, match=r"needs rad\.deep"):
+        rad.shallow(risk=own)
