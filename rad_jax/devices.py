@@ -1,5 +1,6 @@
 """Which kind of machine programs are being shaped for, and how arrays are laid over its devices."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,11 @@ T = TypeVar("T")
 def on_cpu() -> bool:
     """Whether to arrange work for a CPU. Either arrangement is right on every device."""
     return jax.default_backend() == "cpu"
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def lapack(function: Callable[[jax.Array], T], matrix: jax.Array) -> T:

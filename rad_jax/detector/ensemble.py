@@ -1,5 +1,6 @@
 """The default model: two forests, two rAD fits and four distances, each once a fold."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +10,8 @@ from jax import Array
 
 from rad_jax import metrics, programs
 from rad_jax.detector import forest, views
-from rad_jax.detector.folds import FOLDS
 from rad_jax.detector.labels import ANOMALY
+from rad_jax.devices import cores
 from rad_jax.models.linear import LinearFeatures, LinearParams
 from rad_jax.recipes import shallow
 
@@ -25,7 +26,7 @@ MEMBERS = {
     "whitened distance": 3.0,
 }
 """Each member's weight before any evidence. The last two are divided by √(checked anomalies)."""
-PIECE_ROWS = 64
+PIECE_SCORES = 320
 
 ADDITIVE = shallow("square", anomaly_prior=0.3)
 KERNEL = ADDITIVE.replace(features="laplacian", components=128, width=1)
@@ -57,11 +58,26 @@ class Ensemble(NamedTuple):
 
     def members(self, x: np.ndarray) -> np.ndarray:
         """Scores of shape (rows, folds, members)."""
-        size, width = 1 if len(x) <= 4 else PIECE_ROWS, self.geometry.emphasis.shape[1]
-        with jax.enable_x64(True):
-            pieces = range(0, len(x), size)
-            found = [_members(self, padded(x[at : at + size], size, width)) for at in pieces]
-        return np.concatenate([np.asarray(piece) for piece in found])[: len(x)]
+        folds, width = self.geometry.emphasis.shape
+        size = 1 if len(x) <= 4 and folds > 1 else PIECE_SCORES // folds
+
+        def of(start: int) -> np.ndarray:
+            with jax.enable_x64(True):
+                return np.asarray(_members(self, padded(x[start : start + size], size, width)))
+
+        starts = range(0, len(x), size)
+        if len(starts) <= 4:
+            return np.concatenate(list(map(of, starts)))[: len(x)]
+        with ThreadPoolExecutor(cores()) as pool:
+            return np.concatenate(list(pool.map(of, starts)))[: len(x)]
+
+    def only(self, fold: int) -> "Ensemble":
+        """One fold's members."""
+        own = self.geometry._replace(references=None), self.additive, self.kernel
+        geometry, additive, kernel = jax.tree.map(lambda part: np.asarray(part)[[fold]], own)
+        geometry = geometry._replace(references=self.geometry.references)
+        forests = self.forests._replace(roots=np.asarray(self.forests.roots)[2 * fold :][:2])
+        return Ensemble(self.ramps, geometry, forests, additive, kernel).loaded()
 
     def __reduce__(self) -> Any:
         """Unpickling JAX's own arrays would round them to float32."""
@@ -93,7 +109,7 @@ def padded(x: np.ndarray, *shape: int) -> np.ndarray:
 
 def tree_columns(x: Array, components: Array, distances: Array) -> Array:
     """(rows, folds, columns): what the trees may split on."""
-    return jnp.concatenate([jnp.repeat(x[:, None], FOLDS, 1), components, distances], 2)
+    return jnp.concatenate([x[:, None].repeat(components.shape[1], 1), components, distances], 2)
 
 
 @jax.jit
@@ -101,7 +117,7 @@ def _members(e: Ensemble, x: Array) -> Array:
     programs.traced.set()
     x = x.astype(float)
     components, distances, nearness = e.geometry.of(x)
-    votes = e.forests.votes(tree_columns(x, components, distances)).reshape(len(x), FOLDS, 2)
+    votes = e.forests.votes(tree_columns(x, components, distances)).reshape(len(x), -1, 2)
     additive = jax.vmap(ADDITIVE.model.apply, (0, 0, None), 1)(*e.additive, e.ramps.of(x))
     kernel = jax.vmap(KERNEL.model.apply, (0, 0, 1), 1)(*e.kernel, components)
     return jnp.dstack([votes, additive, kernel, nearness, distances])

@@ -22,6 +22,9 @@ from rad_jax.settings import optional, real, whole
 from rad_jax.status import FitError, Status
 
 
+PIECE_ROWS = 1 << 16
+
+
 class Detector(BaseEstimator):
     """An anomaly detector for tables with a few checked rows, in scikit-learn's manner.
 
@@ -151,7 +154,8 @@ class Detector(BaseEstimator):
         """Each column's contribution to each row's score, as sampled Shapley values.
 
         A row's contributions sum to its score less `attrs["baseline"]`, the mean score of some
-        normal training rows. Each row costs 32 scorings a column.
+        normal training rows. In a table of over 64 columns, only a row's 63 most unusual are told
+        apart, and the rest share their joint contribution equally.
         """
         encoder, table = self._fitted().encoder_, as_table(X)
         values = explanations.contributions(
@@ -189,8 +193,8 @@ class Detector(BaseEstimator):
 
     def _score(self, x: np.ndarray) -> np.ndarray:
         scores = np.empty(len(x))
-        for start in range(0, len(x), folds.PIECE_ROWS):
-            members = self.model_.members(x[start : start + folds.PIECE_ROWS])
+        for start in range(0, len(x), PIECE_ROWS):
+            members = self.model_.members(x[start : start + PIECE_ROWS])
             scores[start : start + len(members)] = members.sum(1) @ self.weights_
         return self.calibration_.log_odds(scores / folds.FOLDS)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 BACKGROUND_ROWS = 16
+MOST_PLAYERS = 64
 PIECE_VALUES = 1 << 22
 
 
@@ -22,15 +23,28 @@ def contributions(
     feature's column. The orders are fixed, so a row's values don't depend on the others.
     """
     used, owners = np.unique(owners, return_inverse=True)
-    rng = np.random.default_rng(0)
-    turns = np.stack([rng.permutation(len(used)) for _ in background])
-    turns, starts = np.concatenate([turns, len(used) - 1 - turns]), np.tile(background, (2, 1))
-    shape = len(x), len(turns), len(used) + 1
-    paths, size = np.empty(shape), max(1, PIECE_VALUES // x.shape[1])
-    for start in range(0, paths.size, size):
-        row, order, step = np.unravel_index(np.arange(start, min(start + size, paths.size)), shape)
-        is_revealed = turns[:, owners][order] < step[:, None]
-        paths[row, order, step] = score(np.where(is_revealed, x[row], starts[order]))
-    found = np.zeros((len(x), columns))
-    found[:, used] = np.take_along_axis(np.diff(paths), turns[None], 2).mean(1)
+    count, rng = min(len(used), MOST_PLAYERS), np.random.default_rng(0)
+    turns = np.stack([rng.permutation(count) for _ in background])
+    turns, starts = np.concatenate([turns, count - 1 - turns]), np.tile(background, (2, 1))
+    found, at_once = np.zeros((len(x), columns)), max(1, PIECE_VALUES // (starts.size * count))
+    for first in range(0, len(x), at_once):
+        rows = x[first : first + at_once]
+        players = _players(abs(rows - np.median(background, 0)), owners, len(used))
+        # (rows, orders, steps, features): what has been revealed after each step.
+        turn = turns[:, players[:, owners]].swapaxes(0, 1)
+        is_revealed = turn[:, :, None] < np.arange(count + 1)[:, None]
+        mixed = np.where(is_revealed, rows[:, None, None], starts[:, None])
+        paths = score(mixed.reshape(-1, x.shape[1])).reshape(mixed.shape[:3])
+        credit = np.take_along_axis(np.diff(paths), turns[None], 2).mean(1)
+        credit[:, -1] /= len(used) - count + 1
+        found[first : first + at_once, used] = np.take_along_axis(credit, players, 1)
     return found
+
+
+def _players(surprise: np.ndarray, owners: np.ndarray, columns: int) -> np.ndarray:
+    """Each row's number for each column. In a wide table, its least unusual share the last."""
+    if columns <= MOST_PLAYERS:
+        return np.tile(np.arange(columns), (len(surprise), 1))
+    by_column = np.zeros((columns, len(surprise)))
+    np.maximum.at(by_column, owners, surprise.T)
+    return np.minimum((-by_column.T).argsort(kind="stable").argsort(), MOST_PLAYERS - 1)

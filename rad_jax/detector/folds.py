@@ -10,7 +10,6 @@ from rad_jax.fitting import Fitted, fit, score
 from rad_jax.recipes import Recipe
 
 FOLDS = 5
-PIECE_ROWS = 1 << 16
 NEVER = -1
 """The fold of a group's only row, which every model needs."""
 
@@ -31,11 +30,9 @@ def training_masks(groups: np.ndarray, folds: np.ndarray) -> np.ndarray:
 
 def held_out(model: Any, x: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Each row's member scores, from the model that didn't see it."""
-    found = []
-    for start in range(0, len(x), PIECE_ROWS):
-        scores, own = model.members(x[start : start + PIECE_ROWS]), folds[start:][:PIECE_ROWS]
-        found.append(scores[np.arange(len(own)), own])
-    return np.concatenate(found)
+    parts = {fold: np.flatnonzero(np.maximum(folds, 0) == fold) for fold in range(FOLDS)}
+    scores = [model.only(fold).members(x[rows])[:, 0] for fold, rows in parts.items() if len(rows)]
+    return np.concatenate(scores)[np.concatenate(list(parts.values())).argsort()]
 
 
 class RecipeFolds(NamedTuple):
@@ -54,6 +51,10 @@ class RecipeFolds(NamedTuple):
     def members(self, x: np.ndarray) -> np.ndarray:
         """Scores of shape (rows, folds, 1)."""
         return np.stack([score(fitted, x) for fitted in self.fits], 1, dtype=float)[..., None]
+
+    def only(self, fold: int) -> "RecipeFolds":
+        """One fold's fit."""
+        return RecipeFolds([self.fits[fold]])
 
     def weights(self, held_out: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Of the one member."""

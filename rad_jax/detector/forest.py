@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -37,9 +38,12 @@ class Forest(NamedTuple):
         def pick(values: Array, places: Array) -> Array:
             return values.at[places].get(mode="clip", wrap_negative_indices=False)
 
-        for _ in range(LEVELS):  # A compiled loop would double the time for one row.
+        def descend(_: Any, node: Array) -> Array:
             found = pick(x.ravel(), starts + pick(self.feature, node))
-            node = jnp.where(found <= pick(self.threshold, node), node + 1, pick(self.right, node))
+            return jnp.where(found <= pick(self.threshold, node), node + 1, pick(self.right, node))
+
+        # A loop lets many rows' memory reads overlap, but its own cost would double a lone row's.
+        node = jax.lax.fori_loop(0, LEVELS, descend, node, unroll=len(x) == 1)
         return pick(self.value, node).reshape(len(x), *self.roots.shape).mean(2, dtype=x.dtype)
 
 

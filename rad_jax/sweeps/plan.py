@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ import numpy as np
 from rad_jax import batching
 from rad_jax.batching import Batch
 from rad_jax.data import Data
-from rad_jax.devices import Team
+from rad_jax.devices import Team, cores
 from rad_jax.recipes import Recipe
 from rad_jax.sweeps.grid import Setting
 
@@ -152,5 +151,4 @@ def _resources(devices: Sequence[Any], split_bytes: int, memory: int | None) -> 
         limit = (devices[0].memory_stats() or {}).get("bytes_limit", 4 * HOST_MEMORY)
         return 1, memory or limit // 4
     memory = memory or HOST_MEMORY // len(devices)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, memory // (2 * split_bytes))), memory
+    return max(1, min(cores(), memory // (2 * split_bytes))), memory

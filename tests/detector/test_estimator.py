@@ -87,6 +87,13 @@ def test_shapley_values_of_a_product_by_hand():
     np.testing.assert_allclose(found, [[3, 3, 0, 5]])
 
 
+def test_a_wide_tables_most_unusual_columns_are_told_apart():
+    row = np.full((1, 200), 0.01)
+    row[0, [150, 199]] = 5, -3
+    found = explanations.contributions(lambda x: x.sum(1), row, 0 * row, np.arange(200), 200)
+    np.testing.assert_allclose(found, row)
+
+
 def test_suggestions_are_doubtful_pool_rows():
     labels = partly_labeled(IS_ANOMALY)
     detector = rad.Detector().fit(X, labels)

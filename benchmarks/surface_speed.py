@@ -1,7 +1,7 @@
-"""Time every case on small, tall and wide synthetic tables. Each side has a new process.
+"""Every public feature beside its nearest peer, on small, tall and wide synthetic tables.
 
-Cold is the first call there, after the imports. Commands include theirs, and start with an empty
-compilation cache.
+Each side has a new process. Cold is the first call there, after the imports. Commands include
+theirs, and start with an empty compilation cache.
 """
 
 import argparse
@@ -12,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks import harness
-from benchmarks.surface import cases
+from benchmarks import surface_cases as cases
 
 SHAPES = {"small": (400, 7), "tall": (150_000, 24), "wide": (700, 1500)}
 
@@ -24,10 +25,10 @@ def measure(name: str, shape: tuple[int, int], side: int) -> tuple[float, float]
         os.chdir(folder)
         os.environ["XDG_CACHE_HOME"] = folder
         call = cases.CASES[name](cases.Table.of(*shape))[side]()
-        cold = harness.timed(call)[0]
-        return cold, statistics.median(
-            harness.timed(call)[0] for _ in range(9 if cold < 0.5 else 1)
-        )
+        cold, warm = harness.timed(call)[0], [harness.timed(call)[0]]
+        while sum(warm) < 0.3 and len(warm) < 25:
+            warm.append(harness.timed(call)[0])
+        return cold, statistics.median(warm)
 
 
 def start_up() -> None:
@@ -49,12 +50,12 @@ def main() -> None:
     context.set_forkserver_preload([cases.__name__])
     print("Our warm ms (the peer's time over ours: warm, cold)")
     print(f"| Feature | Peer | {' | '.join(SHAPES)} |\n|---|---|---|---|---|")
-    with context.Pool(1, maxtasksperchild=1) as pool:
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         for name in (name for name in cases.CASES if any(part in name for part in wanted)):
             cells = []
             for shape in SHAPES.values():
-                ours, peer = (pool.apply(measure, (name, shape, side)) for side in (0, 1))
-                ratios = f"{peer[1] / ours[1]:.2g}×, {peer[0] / ours[0]:.1g}×"
+                ours, peer = (pool.submit(measure, name, shape, side).result() for side in (0, 1))
+                ratios = f"{peer[1] / ours[1]:.2g}×, {peer[0] / ours[0]:.2g}×"
                 cells.append(
                     f"{1000 * ours[1]:,.{int(ours[1] < 0.01) + (ours[1] < 0.001)}f} ({ratios})"
                 )

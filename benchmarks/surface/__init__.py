@@ -1,1 +1,0 @@
-"""Every public feature through each interface, cold and warm, beside its nearest peer."""
