@@ -14,6 +14,9 @@ from jax import Array
 
 from rad_jax import checks
 
+FEW_PAIRS = 1 << 16
+"""Up to this many, comparing all pairs beats searching, which waits for the GIL at every call."""
+
 
 class RocCurve(NamedTuple):
     """n + 1 points from (0, 0) to (1, 1). Tied rows repeat a point, and padding the last.
@@ -104,6 +107,9 @@ class _Ranked(NamedTuple):
         """How many score under each threshold; with side="right", at or under it."""
         if not isinstance(self.scores, np.ndarray):
             return jnp.minimum(self.scores.searchsorted(thresholds, side), self.size)
+        if self.scores.size * thresholds.shape[-1] <= FEW_PAIRS:
+            compare = np.less if side == "left" else np.less_equal
+            return compare(self.scores[..., :, None], thresholds[..., None, :]).sum(-2, np.int32)
         pairs = zip(*np.atleast_2d(self.scores, thresholds), strict=True)
         return np.array([row.searchsorted(at, side) for row, at in pairs]).reshape(thresholds.shape)
 

@@ -21,7 +21,6 @@ from rad_jax.recipes import Recipe
 from rad_jax.settings import optional, real, whole
 from rad_jax.status import FitError, Status
 
-
 PIECE_ROWS = 1 << 16
 
 

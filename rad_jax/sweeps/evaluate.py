@@ -1,6 +1,7 @@
 """Fit and test one wave of jobs."""
 
 import itertools
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from jax import Array
 
 from rad_jax import metrics
 from rad_jax.batching import Batch
+from rad_jax.devices import on_cpu
 from rad_jax.fitting import Fitted, predict
 from rad_jax.protocols.task import draw, key_of
 from rad_jax.solvers.watch import Watch
@@ -95,24 +97,31 @@ class Evaluator:
         truth = np.stack([split.is_anomaly for split in lanes])
         one_class = (truth == truth[:, :1]).all(1).repeat(batch.settings)
 
-        for blocks in itertools.zip_longest(*(job.blocks for job in wave)):
+        def start(blocks: Sequence[Block | None]) -> tuple[Any, ...]:
             self.watch.check()
             spare = next(filter(None, blocks))
             recipes = dealt([(block or spare).recipes for block in blocks])
             params, report = self.family.recipe.solver.solve(recipes, train, batch, self.watch)
-            scores = predict(recipes, test, params, batch)
-            found = metrics.summarize(scores, truth).values()
-            columns = [
-                np.asarray(column).ravel()
-                for column in (report.status, report.objective, report.steps, *found)
-            ]
-            if one_class.any():
-                ended = one_class & _USABLE[columns[0]]
-                columns[0] = np.where(ended, Status.ONE_CLASS_TEST, columns[0])
-            piece = Piece(self._numbers(wave, blocks, batch), columns, {})
-            if self.outputs.metrics or self.outputs.keep:
-                self._add_outputs(piece, batch, lanes, scores, (params, report))
-            yield piece
+            return blocks, params, report, predict(recipes, test, params, batch)
+
+        started = map(start, itertools.zip_longest(*(job.blocks for job in wave)))
+        for group in _quick_groups(started):
+            # One call ranks them all, as on small tables a call costs more than a fit.
+            together = group[0][-1]
+            if len(group) > 1:
+                together = np.hstack([np.asarray(one[-1]).reshape(len(truth), -1) for one in group])
+            found = np.asarray(list(metrics.summarize(together, truth).values()))
+            found = found.reshape(2, len(truth), len(group), -1)
+            for place, (blocks, params, report, scores) in enumerate(group):
+                reported = report.status, report.objective, report.steps
+                columns = [np.asarray(part).ravel() for part in (*reported, *found[:, :, place])]
+                if one_class.any():
+                    ended = one_class & _USABLE[columns[0]]
+                    columns[0] = np.where(ended, Status.ONE_CLASS_TEST, columns[0])
+                piece = Piece(self._numbers(wave, blocks, batch), columns, {})
+                if self.outputs.metrics or self.outputs.keep:
+                    self._add_outputs(piece, batch, lanes, scores, (params, report))
+                yield piece
 
     def _numbers(self, wave: list[Job], blocks: Sequence[Block | None], batch: Batch) -> np.ndarray:
         runs = np.full(batch.shape, -1)
@@ -148,6 +157,18 @@ class Evaluator:
                     params, report = _lane(solved, batch, lane)
                     thing = Fitted(recipe, features, params, report, rows.shape[1:], split.columns)
                 piece.kept.setdefault(run, {})[what] = thing
+
+
+def _quick_groups(started: Iterator[Any]) -> Iterator[list[Any]]:
+    """Batches that start within a moment of each other, and whose scores are few."""
+    group, since = [], time.monotonic()
+    for one in started:
+        group.append(one)
+        if time.monotonic() - since > 0.02 or len(group) * one[-1].size > 1 << 16 or not on_cpu():
+            yield group
+            group, since = [], time.monotonic()
+    if group:
+        yield group
 
 
 def _lane(tree: Any, batch: Batch, lane: Any) -> Any:
