@@ -10,8 +10,8 @@ PAGE = Path(__file__).with_name("api.md")
 CLASSES = "Data", "Recipe", "Fitted", "SweepResult", "Detector"
 HEAD = """# API reference
 
-Every public name, with its arguments. `help(rad.NAME)` has the defaults and the details. This page is
-written by `docs/make_api.py`.
+Every public name, with its arguments. `help(rad.NAME)` has the defaults and the details. This page
+is written by `docs/make_api.py`.
 """
 HELPERS = {"Choice", "T", "bucketed", "checked", "facts", "is_image", "moments", "summarize"}
 

@@ -57,6 +57,8 @@ class Digester:
             return sorted(map(self, value))
         if isinstance(value, Mapping):
             return ["mapping", *value.items()]
+        if hasattr(value, "__wrapped__") and _is_exported(value):  # Such as jax.nn.relu.
+            return [value.__module__, value.__name__]
         return [type(value), _state(value)]
 
 
@@ -83,6 +85,11 @@ def _library(module: str | None) -> str | None:
     if {"site-packages", "dist-packages"}.isdisjoint(file.parts):
         return None
     return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _is_exported(value: Any) -> bool:
+    home, name = str(getattr(value, "__module__", "")), getattr(value, "__name__", "")
+    return home.partition(".")[0] in _BY_NAME and getattr(sys.modules.get(home), name, 0) is value
 
 
 def _of_function(function: types.FunctionType) -> list[Any]:

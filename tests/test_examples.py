@@ -18,7 +18,7 @@ def test_a_script_ends_in_a_table_and_a_figure(script, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [script, str(tmp_path)])
     monkeypatch.setattr(rad, "enable_compilation_cache", lambda: None)
     monkeypatch.setattr(jax.distributed, "initialize", lambda: None)  # It would look for a cluster.
-    runpy.run_path(EXAMPLES / script, run_name="__main__")
+    runpy.run_path(str(EXAMPLES / script), run_name="__main__")
     plt.close("all")
     assert len(pd.read_csv(tmp_path / "runs.csv")) == len(rad.load_sweep(tmp_path)) == 720
     assert (tmp_path / "l2.png").stat().st_size > 10_000
