@@ -41,11 +41,8 @@ def main() -> None:
         train, x_test, truth = rad.protocols.images(*images)(key)
         for loss in losses:
             scores = rad.score(rad.fit(recipe.replace(loss=loss), train, key), x_test)
-            label = f"{loss} ({rad.metrics.auroc(scores, truth):.3f})"
-            roc.plot(*rad.metrics.roc_curve(scores, truth)[:2], label=label)
-        roc.set(xlabel="false positive rate", ylabel="true positive rate")
+            rad.plots.roc(scores, truth, label=loss, ax=roc)
         roc.set_title(f"{dataset}, class 2 normal")
-        roc.legend(title="loss (AUROC)", frameon=False)
     save(curves, 9)
 
 

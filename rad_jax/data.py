@@ -139,6 +139,11 @@ class Data:
         return Data(self.x, Groups(*kept), self.head), Data(self.x, Groups(*held)).bucketed()
 
 
+def inverse_spread(variance: Any) -> Any:
+    """What standardises a feature of this variance. A constant one becomes zero."""
+    return jnp.where(variance > 0, jax.lax.rsqrt(variance), 0)
+
+
 NO_ANOMALY = "At least one checked anomaly is needed, but the anomaly group is empty."
 ONLY_ANOMALIES = "The data has only one class, anomalies. Add checked normals or unlabeled rows."
 

@@ -5,6 +5,7 @@ through the user's modules. Installed libraries aren't followed.
 """
 
 import dataclasses
+import dis
 import functools
 import hashlib
 import sys
@@ -18,6 +19,7 @@ import numpy as np
 
 _BY_NAME = {"rad_jax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
 """Libraries whose upgrade doesn't make a stored result stale."""
+_LOADS, _ATTRIBUTE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
 
 
 class Digester:
@@ -100,14 +102,19 @@ def _of_function(function: types.FunctionType) -> list[Any]:
             held.append(cell.cell_contents)
     if library == "rad_jax" or (library and code.co_name != "<lambda>"):
         return [library, code.co_qualname, held, function.__defaults__ if held else None]
-    names = sorted(set(_names(code)))
-    spaces, named = [function.__globals__], []
-    spaces += [vars(value) for value in held if _is_own_module(value)]
-    for space in spaces:  # It grows, to follow `helpers.margin` into the user's `helpers`.
-        for name in filter(space.__contains__, names):
-            named.append((name, value := space[name]))
-            if _is_own_module(value) and all(vars(value) is not seen for seen in spaces):
-                spaces.append(vars(value))
+    used = list(_instructions(code))
+    names, space = (
+        sorted({step.argval for step in used if step.opname in _LOADS}),
+        function.__globals__,
+    )
+    named = [(name, space[name]) for name in names if name in space]
+    attributes = sorted({step.argval for step in used if step.opname in _ATTRIBUTE_LOADS})
+    modules = [value for value in (*held, *dict(named).values()) if _is_own_module(value)]
+    for module in modules:  # It grows, to follow `helpers.margin` into the user's `helpers`.
+        for name in filter(vars(module).__contains__, attributes):
+            named.append((name, value := getattr(module, name)))
+            if _is_own_module(value) and value not in modules:
+                modules.append(value)
     return [code, held, named, function.__defaults__, function.__kwdefaults__]
 
 
@@ -115,11 +122,11 @@ def _is_own_module(value: Any) -> bool:
     return isinstance(value, types.ModuleType) and not _library(value.__name__)
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+            yield from _instructions(constant)
 
 
 def _of_class(cls: type) -> list[Any]:

@@ -141,7 +141,7 @@ def fit(
     if validation is not None:
         validation = _like(data, validation)
     is_traced = checks.is_traced((recipe, data, key))
-    if (checkpoint, devices) != (None, None) and (
+    if (checkpoint is not None or devices is not None) and (
         is_traced or not isinstance(recipe.solver, Gradient)
     ):
         raise ValueError("checkpoint and devices are for deep fits, outside jit and vmap.")

@@ -34,7 +34,7 @@ def test_every_edit_to_a_modules_code_shows_and_moving_it_does_not(monkeypatch):
     edits = [("= 1", "= 1.0"), ("+ 2", "- 2"), ("= 3", "= 4"), ("relu", "tanh")]
     found = [of(SOURCE), of(SOURCE, 1), *(of(SOURCE.replace(*edit)) for edit in edits)]
     assert len(set(found)) == 6
-    assert of("\n# Moved.\n" + SOURCE) == found[0]
+    assert of("\nrelu = 'a namesake of an attribute'\n" + SOURCE) == found[0]
 
 
 @pytest.mark.parametrize(

@@ -39,9 +39,13 @@ class Numbers(NamedTuple):
 
 
 class Dates(NamedTuple):
-    """The time, the weekday and the hour."""
+    """The time, the weekday and the hour.
+
+    The time is held to the training span, or every later row would seem stranger by the day.
+    """
 
     pattern: str | None
+    span: tuple[float, float]
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -49,7 +53,8 @@ class Dates(NamedTuple):
 
     def encode(self, cell: Any) -> Any:
         if (when := cells.moment(cell, self.pattern)) is not None:
-            return cells.calendar(when)
+            seconds, *cycles = cells.calendar(when)
+            return min(max(seconds, self.span[0]), self.span[1]), *cycles
         return None if cells.text(cell) else (math.nan,) * 3
 
 
@@ -128,7 +133,7 @@ def _as_numbers(name: Any, present: dict[str, Any], counts: Counter[str]) -> Num
         )
     if len(others) <= min(3, numbers / 2) and not re.search(r"\d", "".join(others)):
         return Numbers(tuple(others))
-    if numbers > MOST_INDICATORS and sum(map(counts.get, others)) < counts.total() / 20:  # type: ignore[arg-type]
+    if numbers > MOST_INDICATORS and sum(counts[text] for text in others) < counts.total() / 20:
         raise ValueError(
             f"Column {name!r} has numbers, but also {others[0]!r}. Correct or blank that cell, or "
             "make the column categorical."
@@ -139,24 +144,29 @@ def _as_numbers(name: Any, present: dict[str, Any], counts: Counter[str]) -> Num
 def _as_dates(name: Any, present: dict[str, Any]) -> Dates | None:
     from pandas.tseries.api import guess_datetime_format
 
-    def reads_all(pattern: str | None) -> bool:
-        return all(cells.moment(cell, pattern) for cell in present.values())
+    def read_by(pattern: str | None) -> Dates | None:
+        seconds = []
+        for cell in present.values():
+            if (when := cells.moment(cell, pattern)) is None:
+                return None
+            seconds.append(cells.calendar(when)[0])
+        return Dates(pattern, (min(seconds), max(seconds)))
 
-    if reads_all(None):
-        return Dates(None)
+    if kind := read_by(None):
+        return kind
     first = next(iter(present))
     with warnings.catch_warnings(action="ignore"):  # It warns when the order can't be as asked.
         orders = (False,) if first[:4].isdecimal() else (False, True)
         guesses = {guess_datetime_format(first, dayfirst=order) or "" for order in orders}
     guesses = {guess for guess in guesses if "%d" in guess and not first.isdecimal()}
-    patterns = list(filter(reads_all, guesses))
-    if len(patterns) == 2:
+    kinds = list(filter(None, map(read_by, guesses)))
+    if len(kinds) == 2:
         raise ValueError(
             f"Column {name!r} has dates such as {first!r}, in which the day could be first or "
             "second. Write them as 2024-12-31, or convert them with pandas.to_datetime."
         )
-    if patterns:
-        return Dates(patterns[0])
+    if kinds:
+        return kinds[0]
     for pattern in (None, *guesses):
         unread = [text for text, cell in present.items() if not cells.moment(cell, pattern)]
         if len(unread) < len(present) / 2:

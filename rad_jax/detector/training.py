@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -84,7 +85,7 @@ def _columns(geometry: views.Geometry, x: Array, references: Array) -> Array:
         components, distances, _ = geometry.of(x[rows], rows[:, None] == references)
         return tree_columns(x[rows], components, distances)
 
-    return map_rows(some, jax.numpy.arange(len(x)), 128)
+    return map_rows(some, jnp.arange(len(x)), 128)
 
 
 def _fit(*arguments: Any) -> Any:

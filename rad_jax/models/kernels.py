@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax.data import Data
+from rad_jax.data import Data, inverse_spread
 from rad_jax.devices import lapack
 from rad_jax.models.pieces import map_rows
 from rad_jax.sampling import RowIndex, stream
@@ -60,7 +60,7 @@ def fit(kernel: Kernel, width: Any, data: Data, key: Array) -> FeatureMap:
     if width is None:
         count = jnp.maximum((variance > 0).sum(), 1)
         width = {"laplacian": count, "rbf": jnp.sqrt(count / 2)}.get(kernel.name, jnp.sqrt(count))
-        scale = jnp.where(variance > 0, jax.lax.rsqrt(variance), 0) / width
+        scale = inverse_spread(variance) / width
     else:
         scale = jnp.ones_like(centre) / width
         centre = centre * (kernel.name in ("rbf", "laplacian"))  # Only these ignore a shift.

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rad_jax import checks, networks
-from rad_jax.data import Data
+from rad_jax.data import Data, inverse_spread
 from rad_jax.models.adapters import Linen, Nnx, Variables
 from rad_jax.models.pieces import map_rows
 from rad_jax.sampling import RowIndex
@@ -162,4 +162,4 @@ def _standardizer(data: Data) -> tuple[Array, Array]:
     mean, variance = data.moments()
     if networks.is_image(mean.shape):
         variance = variance.mean()
-    return mean, jnp.where(variance > 0, jax.lax.rsqrt(variance), 0)
+    return mean, inverse_spread(variance)

@@ -93,8 +93,8 @@ class Journal:
             try:
                 with archives.read(path, kind) as (header, arrays):
                     parsed = parse(path, header, arrays)
-            except archives.DamagedFileError:
-                warnings.warn(f"Skipping {path}, which is damaged. Delete it.", stacklevel=4)
+            except archives.DamagedFileError as error:
+                warnings.warn(f"Skipping {path}, as damaged: {error.__cause__}.", stacklevel=4)
             else:
                 yield parsed
 

@@ -205,6 +205,10 @@ class SweepResult:
 
         return pd.DataFrame(self.settings, index=range(len(self.settings)))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled result leaves the data and the user's functions behind."""
+        return {**vars(self), "_sources": ()}
+
     def __len__(self) -> int:
         return int(self._finished.sum())
 

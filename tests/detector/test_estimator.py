@@ -27,6 +27,11 @@ def test_it_finds_both_kinds_of_anomaly(fitted):
     assert fitted.flags([np.nan])
 
 
+def test_later_dates_raise_no_alarm(fitted):
+    later = NEW.assign(when=NEW.when + np.timedelta64(3000, "D"))
+    assert fitted.predict(later[~NEW_TRUTH]).mean() < 0.01
+
+
 def test_a_rows_score_ignores_the_other_rows(fitted):
     together = fitted.decision_function(NEW[:513])
     for row in (0, 7, 512):

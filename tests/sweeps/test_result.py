@@ -1,3 +1,5 @@
+import pickle
+
 import jax
 import numpy as np
 import pytest
@@ -51,6 +53,13 @@ def test_own_metrics_and_any_runs_model(keep):
     assert "f1_se" in result.summary()
     with pytest.raises(LookupError, match="picks 3 finished runs"):
         result.model(a=0.9)
+
+
+def test_a_result_pickles_without_its_task():
+    result = rad.sweep(
+        rad.shallow("square"), lambda key: TASKS["easy"](key), seeds=2, keep="scores"
+    )
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).scores(1), result.scores(1))
 
 
 def test_to_xarray_leaves_gaps_for_missing_combinations():
