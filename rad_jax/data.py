@@ -145,7 +145,9 @@ def inverse_spread(variance: Any) -> Any:
 
 
 NO_ANOMALY = "At least one checked anomaly is needed, but the anomaly group is empty."
-ONLY_ANOMALIES = "The data has only one class, anomalies. Add checked normals or unlabeled rows."
+ONLY_ANOMALIES = (
+    "The data has only anomalies, so only one class. Add checked normals or unlabeled rows."
+)
 
 
 def _is_empty(table: Any) -> bool:

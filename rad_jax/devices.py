@@ -24,7 +24,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def lapack(function: Callable[[jax.Array], T], matrix: jax.Array) -> T:
+def factorise(function: Callable[[jax.Array], T], matrix: jax.Array) -> T:
     """`function` of a matrix, which under vmap on a CPU takes one matrix at a time.
 
     jaxlib spreads a batch of LAPACK calls over XLA's threads and waits for them, which deadlocks

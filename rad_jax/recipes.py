@@ -39,10 +39,10 @@ class Recipe:
         """A copy with these settings changed, and checked."""
         parts = vars(self).values()
         settings.refuse_unknown("setting", changes, settings.names(*map(type, parts)))
-        objective, *others = (settings.update(part, changes) for part in parts)
+        objective, *others = (settings.changed(part, changes) for part in parts)
         # A part that depends on the objective adapts to it, or refuses it.
-        paired = (p.paired_with(objective) if hasattr(p, "paired_with") else p for p in others)
-        return Recipe(objective, *paired)
+        paired = [p.paired_with(objective) if hasattr(p, "paired_with") else p for p in others]
+        return Recipe(*map(settings.checked, (objective, *paired), parts))
 
     def checked(self) -> "Recipe":
         """This recipe with every setting checked, as JAX's tree functions can change them."""

@@ -49,17 +49,26 @@ def current(*owners: Any) -> dict[str, Any]:
 
 
 def update(owner: Any, changes: Mapping[str, Any]) -> Any:
-    """A copy of `owner` with those of `changes` that are its own, parsed."""
+    """A copy of `owner` with those of `changes` that are its own, parsed and checked."""
+    return checked(changed(owner, changes), owner)
+
+
+def changed(owner: Any, changes: Mapping[str, Any]) -> Any:
+    """`update`, with each setting parsed but the whole not yet checked."""
     parsers = _parsers(owner.__class__)
     if parsers.keys().isdisjoint(changes):
         return owner
     parsed = {
         name: parse(name, changes[name]) for name, parse in parsers.items() if name in changes
     }
-    updated = type(owner)(**vars(owner) | parsed)
-    if hasattr(updated, "check"):  # For what no one setting's parser can see.
-        updated.check()
-    return updated
+    return type(owner)(**vars(owner) | parsed)
+
+
+def checked(new: Any, old: Any) -> Any:
+    """`new`, once it passes its own check of what no one setting's parser can see."""
+    if new is not old and hasattr(new, "check"):
+        new.check()
+    return new
 
 
 def refuse_unknown(kind: str, given: Iterable[Any], valid: Iterable[Any]) -> None:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rad_jax.data import Data, inverse_spread
-from rad_jax.devices import lapack
+from rad_jax.devices import factorise
 from rad_jax.models.pieces import map_rows
 from rad_jax.sampling import RowIndex, stream
 
@@ -84,7 +84,7 @@ def fit(kernel: Kernel, width: Any, data: Data, key: Array) -> FeatureMap:
     landmarks = (
         x[jnp.where(place < anomalies, chosen, shuffled[place - anomalies])] - centre
     ) * scale
-    values, vectors = lapack(jnp.linalg.eigh, _gram(kernel, landmarks, landmarks))
+    values, vectors = factorise(jnp.linalg.eigh, _gram(kernel, landmarks, landmarks))
     # This also drops the negative part of the sigmoid kernel, which isn't positive definite.
     kept = values > 10 * jnp.finfo(x.dtype).eps * values[-1]
     return FeatureMap(centre, scale, landmarks, vectors * jnp.where(kept, jax.lax.rsqrt(values), 0))

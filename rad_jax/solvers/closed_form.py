@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax.devices import lapack
+from rad_jax.devices import factorise
 from rad_jax.solvers.design import Design
 
 
@@ -24,7 +24,7 @@ def solve_square(
     # A little extra on the diagonal lets constant and duplicated columns factorise with no penalty.
     diagonal = jnp.diagonal(hessian)
     jitter = jnp.where(diagonal > 0, 100 * jnp.finfo(hessian.dtype).eps * diagonal, 1)
-    whiten = lapack(_inverse_factor, hessian + jnp.diag(jitter)) * moves
+    whiten = factorise(_inverse_factor, hessian + jnp.diag(jitter)) * moves
     theta = whiten @ target @ whiten
     return theta + whiten @ (jitter * theta) @ whiten, whiten  # Takes the jitter's bias out.
 

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rad_jax.data import Groups
-from rad_jax.devices import lapack, on_cpu
+from rad_jax.devices import factorise, on_cpu
 from rad_jax.penalties import Geometry
 
 BLOCK_ROWS = 8192
@@ -124,7 +124,7 @@ def build(x: Array, groups: Groups, head: int | None, layout: Layout) -> tuple[A
         mean, square = (values.sum(0) / sizes.sum() for values in (centred, centred**2))
         variance = jnp.maximum(square - is_free * mean**2, 0)
         scale = jnp.where(variance > 0, jax.lax.rsqrt(variance) if layout.standardize else 1.0, 0)
-        basis, reduced = lapack(jnp.linalg.qr, (centred * scale).T)
+        basis, reduced = factorise(jnp.linalg.qr, (centred * scale).T)
         blocks, moments = _blocks(reduced.T, jnp.zeros(len(x), x.dtype), masks, head, layout)
         penalized, basis = jnp.ones(len(x), x.dtype), scale[:, None] * basis
     else:
