@@ -60,16 +60,12 @@ def bank(path: str, seeds: int) -> None:
         models = {
             "Detector": fit("ours", table, labels),
             "CatBoost on the labeled rows": fit("peer", table[kept], labels[kept]),
-            "CatBoost with the pool as normal": fit("peer", table, labels),
         }
         for name, model in models.items():
-            chance, row = model.predict_proba(table[~kept])[:, 1], table[:1]
-            seconds = statistics.median(
-                harness.timed(model.predict_proba, row)[0] for _ in range(50)
-            )
+            chance = model.predict_proba(table[~kept])[:, 1]
             scores = (f(truth[~kept], chance) for f in (roc_auc_score, average_precision_score))
-            found.append((name, *scores, 1000 * seconds))
-    runs = pd.DataFrame(found, columns=["method", "AUROC", "average precision", "one row, ms"])
+            found.append((name, *scores))
+    runs = pd.DataFrame(found, columns=["method", "AUROC", "average precision"])
     print(runs.groupby("method").agg(["mean", "sem"]).round(4).to_string())
 
 
