@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from rad_jax import metrics
 from rad_jax.detector import thresholds
 from rad_jax.detector.calibration import Calibration
 from rad_jax.detector.labels import ANOMALY, NORMAL, UNLABELED
@@ -93,12 +94,10 @@ def summarize(
 
 def _auroc(anomalies: np.ndarray, others: np.ndarray) -> tuple[float, float, float]:
     """The AUROC and Newcombe's score interval, which stays open when the estimate is 1."""
-    from rad_jax.metrics import auroc
-
     m, n = len(anomalies), len(others)
     if m < 2:
         return np.nan, np.nan, np.nan
-    found = float(auroc(np.concatenate([anomalies, others]), np.arange(m + n) < m))
+    found = float(metrics.auroc(np.concatenate([anomalies, others]), np.arange(m + n) < m))
     area, size = np.linspace(0, 1, 10_001), (m + n) / 2 - 1
     variance = area * (1 - area) * (1 + size * ((1 - area) / (2 - area) + area / (1 + area)))
     inside = area[abs(area - found) <= ndtri(0.975) * np.sqrt(variance / (m * n)) + 1e-4]

@@ -56,7 +56,7 @@ class Journal:
             for run in (chunk.runs if chunk.kept else ())
         ]
         path = self.folder / "chunks" / f"{uuid.uuid4().hex}.npz"
-        header = {"columns": [*REPORTED, *METRICS, *metrics.values()], "kept": kept}
+        header = {"columns": _columns(metrics), "kept": kept}
         archives.write(path, "chunk", header, arrays)
         for place, (run, things) in enumerate(zip(chunk.runs.tolist(), kept, strict=False)):
             _note_kept(ledger, run, path, place, things)
@@ -65,7 +65,7 @@ class Journal:
         self, ledger: Ledger, runs: np.ndarray, metrics: Mapping[str, str], keep: Iterable[str] = ()
     ) -> None:
         """Enter those of `runs` that are stored with these metrics and kept things."""
-        columns, wanted = [*REPORTED, *METRICS, *metrics.values()], runs.ravel()
+        columns, wanted = _columns(metrics), runs.ravel()
         order = wanted.argsort()
         ranked = wanted[order]
 
@@ -97,6 +97,11 @@ class Journal:
                 warnings.warn(f"Skipping {path}, as damaged: {error.__cause__}.", stacklevel=4)
             else:
                 yield parsed
+
+
+def _columns(metrics: Mapping[str, str]) -> list[str]:
+    """A chunk's column names. The user's metrics go by their digests."""
+    return [*REPORTED, *METRICS, *metrics.values()]
 
 
 def _encode(what: str, thing: Any, arrays: dict[str, Any]) -> Any:
