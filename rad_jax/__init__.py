@@ -24,14 +24,15 @@ if TYPE_CHECKING:
     from rad_jax.detector.estimator import Detector as Detector
     from rad_jax.detector.selection import PartialKFold as PartialKFold
     from rad_jax.detector.selection import partial_auroc as partial_auroc
-    from rad_jax.fitting import Fitted as Fitted
+    from rad_jax.device_check import check as check
+    from rad_jax.fitted import Fitted as Fitted
+    from rad_jax.fitted import score as score
     from rad_jax.fitting import fit as fit
-    from rad_jax.fitting import score as score
     from rad_jax.priors import estimate_prior as estimate_prior
+    from rad_jax.published import paper_recipe as paper_recipe
     from rad_jax.recipes import Recipe as Recipe
     from rad_jax.recipes import baseline as baseline
     from rad_jax.recipes import deep as deep
-    from rad_jax.recipes import paper_recipe as paper_recipe
     from rad_jax.recipes import shallow as shallow
     from rad_jax.risks import RiskTerms as RiskTerms
     from rad_jax.risks import nonnegative_risk as nonnegative_risk
@@ -49,12 +50,15 @@ _MODULES = ("augment", "bounds", "datasets", "losses", "metrics", "networks", "p
 _NAMES = {
     "batching": ("stack",),
     "caching": ("enable_compilation_cache",),
+    "device_check": ("check",),
     "data": ("Data", "Groups", "Split"),
     "detector.estimator": ("Detector",),
     "detector.selection": ("PartialKFold", "partial_auroc"),
-    "fitting": ("Fitted", "fit", "score"),
+    "fitted": ("Fitted", "score"),
+    "fitting": ("fit",),
     "priors": ("estimate_prior",),
-    "recipes": ("Recipe", "baseline", "deep", "paper_recipe", "shallow"),
+    "published": ("paper_recipe",),
+    "recipes": ("Recipe", "baseline", "deep", "shallow"),
     "risks": ("RiskTerms", "nonnegative_risk", "unbiased_risk"),
     "saving": ("load", "save"),
     "status": ("ConvergenceWarning", "FitError", "Status"),

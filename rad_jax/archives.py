@@ -2,19 +2,16 @@
 
 import contextlib
 import json
-import os
-import shutil
-import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-PathLike = str | os.PathLike[str]
+from rad_jax import migrations
+from rad_jax.locations import PathLike, locate, writing
 
-VERSIONS = {"model": 1, "checkpoint": 1, "sweep": 1, "chunk": 1}
+VERSIONS = {"model": 2, "checkpoint": 2, "sweep": 1, "chunk": 2}
 """Each kind of file, and the version of its format that this release writes."""
 
 _SYMPTOMS = (
@@ -27,31 +24,10 @@ class DamagedFileError(ValueError):
     """A file is cut short, altered, or not ours."""
 
 
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """A temporary path, which replaces `path` if the block succeeds and else is removed."""
-    path = Path(path).expanduser().resolve()
-    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        temporary.touch()
-        if path.is_file():
-            shutil.copymode(path, temporary)
-        yield temporary
-        with temporary.open("r+b") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(temporary)):
-            raise OSError(error.errno, error.strerror, str(path)) from error
-        raise
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
 def write(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     """Write a file whole, or leave what was there."""
     text = json.dumps({"format": f"rad_jax {kind}", "version": VERSIONS[kind], **header})
-    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    with writing(locate(path)) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in {"header": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
@@ -59,11 +35,11 @@ def write(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[
 
 @contextlib.contextmanager
 def read(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
-    """A file's header and its arrays, which load when asked for.
+    """A file's header, as today's version has it, and its arrays, which load when asked for.
 
     If the block trips on what the file holds, that too is reported as damage.
     """
-    with Path(path).expanduser().open("rb") as file:
+    with locate(path).open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 if arrays.zip and any(member.compress_type for member in arrays.zip.infolist()):
@@ -72,6 +48,7 @@ def read(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Mapping[st
                 if header["format"] != f"rad_jax {kind}":
                     raise ValueError(f"it is a {header['format']} file")
                 if header["version"] <= VERSIONS[kind]:
+                    migrations.upgrade(kind, header)
                     yield header, arrays
                     return
         except _SYMPTOMS as error:

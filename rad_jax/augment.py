@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rad_jax import pixels
 from rad_jax.settings import whole
 
 Augmentation = Callable[[Array, Array], Array]
@@ -35,6 +36,8 @@ class Crop:
     def __call__(self, key: Array, images: Array) -> Array:
         if images.ndim not in (3, 4):
             raise ValueError(f"Crop needs images, but a row has shape {images.shape[1:]}.")
+        if pixels.has_channel_first(images.shape[1:]):
+            raise ValueError(f"Crop got rows of shape {images.shape[1:]}. {pixels.CHANNEL_FIRST}")
         n, channels = len(images), [(0, 0)] * (images.ndim - 3)
         draws = jax.random.uniform(key, (3, n))
         widths = [(0, 0), (self.padding,) * 2, (self.padding,) * 2, *channels]

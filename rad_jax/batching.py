@@ -36,7 +36,9 @@ def stack(recipes: Sequence[T]) -> T:
     The recipes may differ in any number and in their loss. A setting that is None in one must be
     None in all.
     """
-    recipes = with_common_losses(recipes)
+    recipes = with_common_losses(
+        [r.checked() if getattr(r, "_stamp", None) else r for r in recipes]
+    )  # type: ignore[attr-defined]
     if len({jax.tree.structure(recipe) for recipe in recipes}) != 1:
         raise ValueError(
             "stack needs one or more recipes that differ only in numbers and losses. "

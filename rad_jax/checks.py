@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 Columns = tuple[Hashable, ...] | None
 
@@ -22,6 +23,16 @@ def is_traced(tree: Any) -> bool:
     if isinstance(tree, float | int):
         return False
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def is_on_host(tree: object) -> bool:
+    """Whether NumPy can read every array in `tree` with no copy from an accelerator."""
+    return not is_traced(tree) and all(
+        device.platform == "cpu"
+        for leaf in jax.tree.leaves(tree)
+        if isinstance(leaf, jax.Array)
+        for device in leaf.devices()
+    )
 
 
 def float_type() -> np.dtype:
@@ -51,7 +62,10 @@ def as_vector(name: str, values: Any) -> Any:
 
 
 def as_mask(name: str, values: Any, length: int | None = None) -> Any:
-    """A vector of booleans, from booleans or from 0 and 1."""
+    """A vector of booleans, from booleans or from 0 and 1.
+
+    Traced numbers can't be refused, so a caller that may get them must also ask `is_binary`.
+    """
     mask = as_vector(name, values)
     if length is not None and len(mask) != length:
         raise ValueError(f"{name} has {len(mask)} entries, but there are {length} rows.")
@@ -66,6 +80,15 @@ def as_mask(name: str, values: Any, length: int | None = None) -> Any:
                 "Pass a comparison, such as `labels == ...`."
             )
     return mask.astype(bool)
+
+
+def is_binary(*masks: ArrayLike | None) -> jax.Array | bool:
+    """Whether masks that passed `as_mask` hold only 0 and 1: plain True if that is known now."""
+    result: jax.Array | bool = True
+    for mask in map(jnp.asarray, filter(is_traced, masks)):
+        if mask.dtype != bool:
+            result &= ((mask == 0) | (mask == 1)).all()
+    return result
 
 
 def column_names(table: Any) -> Columns:

@@ -143,6 +143,18 @@ def demo(
         run(plot, seeds)
 
 
+@app.command()
+def check() -> None:
+    """Run each kind of fit on this machine's device, and compare it with float64 NumPy.
+
+    It takes about a minute, prints the errors, times and versions, and fails if an error is large.
+    """
+    from rad_jax import device_check
+
+    if not device_check.check():  # With no compilation cache, so that the times are a first run's.
+        raise typer.Exit(1)
+
+
 @contextlib.contextmanager
 def _working() -> Iterator[None]:
     """Turn on the compilation cache, and show any error or warning as one line."""

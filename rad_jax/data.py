@@ -1,13 +1,17 @@
 """The three groups of rows, training data, and a train and test split."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rad_jax import checks
+from rad_jax import checks, pixels, wild_rows
+from rad_jax.fingerprints import UNDIGESTED
+from rad_jax.settings import real
+from rad_jax.wild_rows import Values
 
 
 class Groups(NamedTuple):
@@ -40,7 +44,12 @@ class Groups(NamedTuple):
         return groups
 
 
-@jax.tree_util.register_dataclass
+@partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["x", "groups"],
+    meta_fields=["head", "columns", "full"],
+    drop_fields=["_described"],
+)
 @dataclass(frozen=True)
 class Data:
     """Training rows and the group of each. Build it with `from_groups`, or `Data(x, groups)`.
@@ -51,13 +60,23 @@ class Data:
         head: If given, only the first `head` rows carry labels. It saves solvers work.
         columns: The column names, where the rows came as frames.
         full: Whether it is known that no row is padding.
+
+    `head` and `full` describe the groups, so `dataclasses.replace` drops them with the groups.
     """
 
     x: Any
     groups: Groups
-    head: int | None = field(default=None, metadata={"static": True})
-    columns: checks.Columns = field(default=None, metadata={"static": True})
-    full: bool = field(default=False, metadata={"static": True})
+    head: int | None = None
+    columns: checks.Columns = None
+    full: bool = False
+    _described: Groups | None = field(default=None, repr=False, compare=False, metadata=UNDIGESTED)
+    """The groups that `head` and `full` were given for."""
+
+    def __post_init__(self) -> None:
+        if self._described is not None and self._described is not self.groups:
+            object.__setattr__(self, "head", None)
+            object.__setattr__(self, "full", False)
+        object.__setattr__(self, "_described", self.groups)
 
     @classmethod
     def from_groups(cls, *, normal: Any = None, anomaly: Any = None, unlabeled: Any = None) -> Self:
@@ -80,6 +99,9 @@ class Data:
         if len({part.shape[1:] for part in parts.values()}) > 1:
             shapes = ", ".join(f"{name} has shape {part.shape}" for name, part in parts.items())
             raise ValueError(f"Every group needs the same features, but {shapes}.")
+        usual = pixels.brightness(max(parts.values(), key=len))
+        for name, part in parts.items():
+            pixels.refuse_other_range(name, part, usual)
         xp = jnp if checks.is_traced(parts) else np
         x = checks.to_float("the data", xp.concatenate(list(parts.values())), columns)
         sizes = [len(parts.get(name, ())) for name in Groups._fields]
@@ -92,8 +114,13 @@ class Data:
 
         If the columns have names, `order` picks and orders them.
         """
-        columns = self.columns or checks.column_names(self.x)
-        x = checks.to_float("x", checks.as_rows("x", self.x), columns)
+        columns, rows = checks.column_names(self.x) or self.columns, checks.as_rows("x", self.x)
+        if columns and rows.shape[1:] != (len(columns),):
+            raise ValueError(
+                f"x has shape {rows.shape}, but columns has {len(columns)} names. "
+                "Pass columns=None, or the new names."
+            )
+        x = checks.to_float("x", rows, columns)
         if columns and order:
             x, columns = x[:, checks.positions("The data", columns, order)], order
         groups = self.groups.checked(len(x))
@@ -101,12 +128,55 @@ class Data:
             labeled = np.asarray(groups.normal) | np.asarray(groups.anomaly)
             if labeled[self.head :].any():
                 raise ValueError(f"A row after head={self.head} has a label. Pass head=None.")
-        return replace(self, x=x, groups=groups, columns=columns)
+        return type(self)(x, groups, self.head, columns, self.full)
+
+    def has_valid_groups(self) -> jax.Array | bool:
+        """What `checked` can't tell of traced masks: whether they would pass it."""
+        if not checks.is_traced(self.groups):
+            return True
+        masks = jnp.stack(self.groups.checked(len(self.x)))
+        is_valid = checks.is_binary(*self.groups) & (masks.sum(0) <= 1).all()
+        return is_valid if self.head is None else is_valid & ~masks[:2, self.head :].any()
+
+    def count_rows(self) -> int | None:
+        """The number of rows that aren't padding, or None if that is unknown under jit."""
+        if self.full:
+            return len(self.x)
+        return None if checks.is_traced(self.groups) else int(np.count_nonzero(self.groups))
+
+    def brightness(self) -> np.float32 | None:
+        """For pictures, what tells the range of their pixels. See `pixels.brightness`."""
+        normal, anomaly, unlabeled = self.groups
+        return pixels.brightness(self.x, normal | anomaly | unlabeled) if self.x.ndim > 2 else None
+
+    def wild_rows(self) -> Values:
+        """A mask of the rows that fits leave out by default, such as one with -999999 in it."""
+        return self.checked()._wild_rows()
+
+    def _wild_rows(self) -> Values:
+        normal, anomaly, unlabeled = self.groups
+        is_wild = wild_rows.find(self.x, normal | unlabeled, anomaly)
+        if isinstance(is_wild, np.ndarray) and not is_wild.any():
+            return is_wild
+        for mask in (normal, unlabeled):  # No group is emptied.
+            is_wild = is_wild & (~mask | (mask & ~is_wild).any())
+        return is_wild
+
+    def tamed(self, setting: str | None) -> "Data":
+        """This checked data with its wild rows made padding, unless `setting` is "keep"."""
+        if setting == "keep":
+            return self
+        is_wild = self._wild_rows()
+        if not checks.is_traced(is_wild) and not is_wild.any():
+            return self
+        xp = np if isinstance(is_wild, np.ndarray) else jnp
+        x = xp.where(is_wild.reshape(-1, *[1] * (self.x.ndim - 1)), 0, self.x)
+        return Data(x, Groups(*(mask & ~is_wild for mask in self.groups)), self.head, self.columns)
 
     def bucketed(self) -> "Data":
         """Put labeled rows first and pad to standard sizes, so that like tables share programs."""
         if checks.is_traced(self):
-            return replace(self, columns=None)
+            return Data(self.x, self.groups, self.head, full=self.full)
         normal, anomaly, unlabeled = masks = np.stack(self.groups)
         labeled, pool = np.flatnonzero(normal | anomaly), np.flatnonzero(unlabeled)
         total = _bucket(len(labeled) + len(pool))
@@ -129,14 +199,20 @@ class Data:
         """Split off a random share of each group. A group's only row goes to both parts."""
         if checks.is_traced((self, key)):
             raise ValueError("Rows can't be held out under jit or vmap. Pass validation= to fit.")
-        rng = np.random.default_rng([*np.asarray(jax.random.key_data(key)), 1])
-        kept, held = np.stack(self.groups), np.zeros((3, len(self.x)), bool)
+        data, fraction = self.checked(), real(0, 1, "()")("fraction", fraction)
+        rng = np.random.default_rng([*np.asarray(jax.random.key_data(checks.as_key(key))), 1])
+        kept, held = np.stack(data.groups), np.zeros((3, len(data.x)), bool)
         for group, rows in enumerate(map(np.flatnonzero, kept)):
             chosen = rng.permutation(rows)[
                 : max(1, min(round(fraction * len(rows)), len(rows) - 1))
             ]
             held[group, chosen], kept[group, chosen] = True, len(rows) == 1
-        return Data(self.x, Groups(*kept), self.head), Data(self.x, Groups(*held)).bucketed()
+
+        def part(masks: np.ndarray) -> Data:
+            rows = masks.any(0)
+            return Data(data.x[rows], Groups(*masks[:, rows]), columns=data.columns, full=True)
+
+        return part(kept), part(held)
 
 
 def inverse_spread(variance: Any) -> Any:
@@ -176,17 +252,30 @@ class Split(NamedTuple):
     def checked(self, order: checks.Columns = None) -> "Split":
         """This split as arrays, or an error that names the fault."""
         train = self.train.checked(order)
-        x_test = scoring_rows("x_test", self.x_test, train.x.shape[1:], train.columns)
+        shape, brightness = train.x.shape[1:], train.brightness()
+        x_test = scoring_rows("x_test", self.x_test, shape, train.columns, brightness)
         return Split(train, x_test, checks.as_mask("is_anomaly", self.is_anomaly, len(x_test)))
 
 
-def scoring_rows(name: str, table: Any, shape: tuple[int, ...], columns: checks.Columns) -> Any:
-    """Rows to be scored by a model that was fitted on rows of this shape and these columns."""
+def scoring_rows(
+    name: str,
+    table: Any,
+    shape: tuple[int, ...],
+    columns: checks.Columns,
+    brightness: jax.Array | np.float32 | None = None,
+) -> Any:
+    """Rows to be scored by a model that was fitted on rows of this shape and these columns.
+
+    For pictures, `brightness` is that of the training rows.
+    """
     rows = checks.as_rows(name, table, columns)
     if rows.shape[1:] != shape:
+        is_moved = pixels.is_image(shape) and pixels.has_channel_first(rows.shape[1:])
         raise ValueError(
             f"The rows of {name} have shape {rows.shape[1:]}, but the training rows had {shape}."
+            + f" {pixels.CHANNEL_FIRST}" * is_moved
         )
+    pixels.refuse_other_range(name, rows, brightness)
     if rows.dtype.itemsize <= checks.float_type().itemsize:
         return rows.astype(checks.float_type(), copy=False)
     with np.errstate(over="ignore"):

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import jax
+import jax.experimental
 import numpy as np
 from jax.custom_batching import sequential_vmap
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
@@ -17,6 +19,25 @@ T = TypeVar("T")
 def on_cpu() -> bool:
     """Whether to arrange work for a CPU. Either arrangement is right on every device."""
     return jax.default_backend() == "cpu"
+
+
+def float64(enabled: bool) -> AbstractContextManager[object]:
+    """Turn JAX's 64-bit types on or off, for a block in this thread."""
+    home = jax if hasattr(jax, "enable_x64") else jax.experimental  # Its home in JAX 0.7.
+    return home.enable_x64(enabled)
+
+
+def has_float64(device: jax.Device) -> bool:  # type: ignore[valid-type]
+    """Whether a device can compute in float64, which a TPU can't."""
+    return device.platform != "tpu"  # type: ignore[attr-defined]
+
+
+def host_or_default_device() -> jax.Device:  # type: ignore[valid-type]
+    """The CPU, unless `JAX_PLATFORMS` leaves it out."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return jax.local_devices()[0]
 
 
 def cores() -> int:

@@ -1,7 +1,9 @@
 """A digest of any value, the user's own code included, that is the same in every process.
 
 A function's digest covers its bytecode, its closure, and the globals that it names, followed
-through the user's modules. Installed libraries aren't followed.
+through the user's modules. Installed libraries aren't followed. That can't see all that code reads,
+so `behaviours` and `sweeps.probes` also look at what it does. Stored checkpoints hold these
+digests, so the digest of a value must stay as it is.
 """
 
 import dataclasses
@@ -14,12 +16,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import flax
 import jax
 import numpy as np
+import optax
 
 _BY_NAME = {"rad_jax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
-"""Libraries whose upgrade doesn't make a stored result stale."""
+"""Libraries whose code is known by its name. `library_digest` covers their versions."""
 _LOADS, _ATTRIBUTE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
+_JITTED = type(jax.jit(abs))
+
+UNDIGESTED = {"digested": False}
+"""The metadata of a dataclass's field that has no effect on results."""
 
 
 class Digester:
@@ -40,6 +48,14 @@ class Digester:
                 hashed.update(part if isinstance(part, memoryview) else f"{self(part)},".encode())
             self._seen[id(value)] = value, hashed.hexdigest()[:32]
         return self._seen[id(value)][1]
+
+    def jitted(self) -> list[tuple[jax.stages.Wrapped, str]]:
+        """The user's jitted functions among all that was digested, each with its digest."""
+        return [
+            (value, found)
+            for value, found in self._seen.values()
+            if isinstance(value, _JITTED) and not _library(value.__module__)
+        ]
 
     def _parts(self, value: Any) -> list[Any]:
         if isinstance(value, np.ndarray | np.generic | jax.Array):
@@ -67,6 +83,28 @@ class Digester:
 def digest(value: Any) -> str:
     """The digest of one value."""
     return Digester()(value)
+
+
+def library_digest() -> str:
+    """A digest of rad_jax's source, and of the versions of the libraries that it computes with.
+
+    Any edit or upgrade changes it. An edit since the import may or may not be running, so the
+    source counts both as it was then and as it is now.
+    """
+    versions = [library.__version__ for library in (flax, jax, np, optax)]
+    return digest((_SOURCE_AT_IMPORT, _source_digest(), versions))
+
+
+def _source_digest() -> str:
+    package, hashed = Path(__file__).parent, hashlib.sha256()
+    for file in sorted(package.rglob("[a-z_]*.py")):
+        if file.relative_to(package).parts[0].removesuffix(".py") not in _NO_PART_IN_RUNS:
+            hashed.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return hashed.hexdigest()
+
+
+_NO_PART_IN_RUNS = {"cli", "commands", "demo", "device_check", "plots", "table_files"}
+_SOURCE_AT_IMPORT = _source_digest()
 
 
 def _of_array(array: Any) -> list[Any]:
@@ -143,10 +181,15 @@ def _of_class(cls: type) -> list[Any]:
 def _state(value: Any) -> Any:
     """What tells an object from others of its class."""
     if dataclasses.is_dataclass(value):
-        fields = {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
+        fields = {
+            f.name: getattr(value, f.name, None)
+            for f in dataclasses.fields(value)
+            if f.metadata != UNDIGESTED
+        }
         return {name: held for name, held in fields.items() if held is not None}
-    if hasattr(type(value), "get_params"):  # An estimator, which is fitted afresh.
-        return value.get_params(deep=False)
+    if hasattr(type(value), "get_params"):  # An estimator: its settings, and what it has learned.
+        held = getattr(value, "__dict__", {})
+        return value.get_params(deep=False) | {k: v for k, v in held.items() if k.endswith("_")}
     if isinstance(value, property) or hasattr(value, "__wrapped__"):  # Such as jit's wrapper.
         return [getattr(value, name, None) for name in ("fget", "__wrapped__", "jvp", "fwd", "bwd")]
     try:

@@ -210,6 +210,8 @@ class Choice:
 
     index: Any
     options: tuple[Loss, ...] = field(metadata={"static": True})
+    is_default: bool = field(default=False, metadata={"static": True})
+    """Whether the user chose none, so that the loss follows the risk."""
 
     # Runs that are batched together use one loss, so that only its branch is evaluated.
     shared_in_batch: ClassVar[bool] = True

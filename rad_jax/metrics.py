@@ -38,7 +38,8 @@ def auroc(scores: Any, is_anomaly: Any, mask: Any = None) -> Array:
         mask: Which rows count. The others are padding, and may hold anything.
 
     Returns:
-        A scalar. It is NaN if a class is absent or a score is NaN.
+        A scalar. It is NaN if a class is absent or a score is NaN, and under jit, if `is_anomaly`
+        or `mask` holds numbers other than 0 and 1.
 
     >>> float(auroc([0.1, 0.4, 0.4, 0.9], [False, False, True, True]))
     0.875
@@ -147,22 +148,23 @@ def _both(scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, Any]:
 
 
 def _namespace(*arrays: Any) -> Any:
-    if checks.is_traced(arrays):
-        return jnp
-    devices = [d for array in arrays if isinstance(array, jax.Array) for d in array.devices()]
-    return np if all(device.platform == "cpu" for device in devices) else jnp
+    return np if checks.is_on_host(arrays) else jnp
 
 
 def _checked(scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, Any, Any]:
     scores = checks.as_vector("scores", scores)
     if len(scores) == 0:
         raise ValueError("scores is empty. A metric needs a normal row and an anomaly.")
+    given_mask = mask
     if mask is not None:
         mask = checks.as_mask("mask", mask, len(scores))
         is_anomaly = checks.as_vector("is_anomaly", is_anomaly)
         if is_anomaly.dtype != bool and len(is_anomaly) == len(mask):
             is_anomaly = _namespace(is_anomaly, mask).where(mask, is_anomaly, 0)
+    is_binary = checks.is_binary(given_mask, is_anomaly)
     is_anomaly = checks.as_mask("is_anomaly", is_anomaly, len(scores))
+    if is_binary is not True:  # Traced numbers can't be refused, and mustn't be rounded.
+        scores = jnp.where(is_binary, scores, jnp.nan)
     if _namespace(scores, is_anomaly, mask) is np:
         scores, is_anomaly, mask = jax.device_get((scores, is_anomaly, mask))
     if scores.dtype not in (np.float32, np.float64):

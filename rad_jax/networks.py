@@ -9,8 +9,12 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax.layers import Norm, PooledConv
+from rad_jax.layers import Norm, PooledConv, initializers
+from rad_jax.pixels import is_image
 from rad_jax.settings import refuse_unknown
+
+PixelMoments = tuple[Sequence[float], Sequence[float]]
+"""The means and the standard deviations of pixels: one of each, or one a channel."""
 
 
 class MLP(nn.Module):
@@ -24,6 +28,8 @@ class MLP(nn.Module):
         standardize: Have `fit` centre and scale the inputs by the training rows.
         bias: Give the layers biases, and batch norm its scale and shift.
         outputs: More than one is for Deep SAD.
+        pixel_moments: Fixed means and standard deviations to standardise the inputs by.
+        initial_weights: None to start as Flax's layers do, or "pytorch".
     """
 
     widths: Sequence[int] = (64, 64)
@@ -33,43 +39,53 @@ class MLP(nn.Module):
     standardize: bool = True
     bias: bool = True
     outputs: int = 1
+    pixel_moments: PixelMoments | None = None
+    initial_weights: str | None = None
 
     @nn.compact
     def __call__(self, x: Array, train: bool = False) -> Array:
-        x = x.reshape(len(x), -1)
+        x = _standardized(x, self.pixel_moments).reshape(len(x), -1)
         for width in self.widths:
-            x = nn.Dense(width, use_bias=self.bias and not self.batch_norm)(x)
+            x = _dense(x, width, self.bias and not self.batch_norm, self.initial_weights)
             if self.batch_norm:
                 x = Norm(affine=self.bias)(x, train)
             x = nn.Dropout(self.dropout, deterministic=not train)(self.activation(x))
-        return _output(x, self.outputs, self.bias)
+        return _output(x, self.outputs, self.bias, self.initial_weights)
 
 
 class LeNet(nn.Module):
     """5×5 convolutions with 2×2 max pooling, then dense layers. It has no biases.
 
-    Every hidden layer has batch norm, with no scale or shift, and a leaky ReLU. The defaults are
-    the paper's network for MNIST.
+    Every hidden layer has batch norm, with no scale or shift, and a leaky ReLU. The default sizes
+    are those of the paper's network for MNIST.
 
     Attributes:
         channels: The convolutions' sizes.
         widths: The hidden dense layers' sizes.
         dropout: The share of each dense layer's inputs that is dropped in training.
         outputs: More than one is for Deep SAD.
+        pixel_moments, initial_weights: As in `MLP`.
+        epsilon: What batch norm adds to a variance, by default 1e-5.
     """
 
     channels: Sequence[int] = (8, 4)
     widths: Sequence[int] = (32,)
     dropout: float = 0.0
     outputs: int = 1
+    pixel_moments: PixelMoments | None = None
+    initial_weights: str | None = None
+    epsilon: float | None = None
 
     @nn.compact
     def __call__(self, x: Array, train: bool = False) -> Array:
-        x = _pooled_features(x, self.channels, train)
+        x, style = _standardized(x, self.pixel_moments), self.initial_weights
+        x = _pooled_features(x, self.channels, train, self.epsilon, style)
         drop = nn.Dropout(self.dropout, deterministic=not train)
         for width in self.widths:
-            x = nn.leaky_relu(Norm()(nn.Dense(width, use_bias=False)(drop(x)), train))
-        return _output(drop(x), self.outputs, bias=False)
+            x = nn.leaky_relu(
+                Norm(epsilon=self.epsilon)(_dense(drop(x), width, False, style), train)
+            )
+        return _output(drop(x), self.outputs, False, style)
 
 
 class AllConvolutional(nn.Module):
@@ -78,6 +94,7 @@ class AllConvolutional(nn.Module):
     Attributes:
         convolutions: Each one's channels, kernel size and stride. Batch norm and ReLU follow each.
         widths: The hidden dense layers' sizes.
+        pixel_moments, initial_weights: As in `MLP`.
     """
 
     convolutions: Sequence[tuple[int, int, int]] = (
@@ -86,14 +103,17 @@ class AllConvolutional(nn.Module):
         *((192, 3, 1), (192, 1, 1), (10, 1, 1)),
     )
     widths: Sequence[int] = (1000, 1000)
+    pixel_moments: PixelMoments | None = None
+    initial_weights: str | None = None
 
     @nn.compact
     def __call__(self, x: Array, train: bool = False) -> Array:
-        x = _as_images(x, smallest=1)
+        x = _standardized(_as_images(x, smallest=1), self.pixel_moments)
         for channels, size, stride in self.convolutions:
-            x = nn.Conv(channels, (size, size), stride, padding=size // 2, use_bias=False)(x)
+            start = initializers(self.initial_weights, size**2 * x.shape[-1])
+            x = nn.Conv(channels, (size, size), stride, size // 2, use_bias=False, **start)(x)
             x = nn.relu(Norm(affine=True)(x, train))
-        return MLP(self.widths)(x, train)
+        return MLP(self.widths, initial_weights=self.initial_weights)(x, train)
 
 
 class Sphere(nn.Module):
@@ -126,15 +146,34 @@ class Sphere(nn.Module):
         return 4 * (distance - 1) + self.param("offset", nn.initializers.zeros, ())
 
 
-def _output(x: Array, outputs: int, bias: bool) -> Array:
-    x = nn.Dense(outputs, use_bias=bias)(x)
+def _standardized(x: Array, moments: PixelMoments | None) -> Array:
+    if moments is None:
+        return x
+    mean, deviation = (jnp.asarray(values, x.dtype) for values in moments)
+    if len(mean) != x.shape[-1]:  # Grey pictures, for a network that was made for colour.
+        mean, deviation = mean.mean(), deviation.mean()
+    return (x - mean) / deviation
+
+
+def _dense(x: Array, width: int, bias: bool, initial_weights: str | None) -> Array:
+    return nn.Dense(width, use_bias=bias, **initializers(initial_weights, x.shape[-1]))(x)
+
+
+def _output(x: Array, outputs: int, bias: bool, initial_weights: str | None) -> Array:
+    x = _dense(x, outputs, bias, initial_weights)
     return x[:, 0] if outputs == 1 else x
 
 
-def _pooled_features(x: Array, channels: Sequence[int], train: bool) -> Array:
+def _pooled_features(
+    x: Array,
+    channels: Sequence[int],
+    train: bool,
+    epsilon: float | None = None,
+    initial_weights: str | None = None,
+) -> Array:
     x = _as_images(x, smallest=2 ** len(channels)).transpose(1, 2, 3, 0)
     for count in channels:
-        x = nn.leaky_relu(PooledConv(count)(x, train))
+        x = nn.leaky_relu(PooledConv(count, epsilon, initial_weights)(x, train))
     return x.reshape(-1, x.shape[-1]).T
 
 
@@ -148,24 +187,29 @@ def _as_images(x: Array, smallest: int) -> Array:
     return x.reshape(*x.shape[:3], -1)
 
 
+_GREY = (0.1307,), (0.3081,)  # MNIST's, which the authors use for Fashion-MNIST too.
+_COLOUR = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's.
+_LENET = LeNet(pixel_moments=_GREY, initial_weights="pytorch", epsilon=1e-4)
+
 PAPER: dict[str, nn.Module] = {
-    "mnist_lenet": LeNet(),
-    "fashion_mnist_lenet": LeNet(channels=(16, 32), widths=(128, 64)),
-    "mlp": MLP(widths=(300,) * 4, batch_norm=True, standardize=False),
-    "cifar10_all_convolutional": AllConvolutional(),
+    "mnist_lenet": _LENET,
+    "fashion_mnist_lenet": _LENET.clone(channels=(16, 32), widths=(128, 64)),
+    "mlp": MLP(
+        (300,) * 4,
+        batch_norm=True,
+        standardize=False,
+        pixel_moments=_GREY,
+        initial_weights="pytorch",
+    ),
+    "cifar10_all_convolutional": AllConvolutional(pixel_moments=_COLOUR, initial_weights="pytorch"),
 }
-"""The paper's networks. Their names can be given as `model`."""
+"""The paper's networks, for pixels in 0 to 1. Their names can be given as `model`."""
 
 
 def get(name: str) -> nn.Module:
     """One of the paper's networks."""
     refuse_unknown("network", [name], PAPER)
     return PAPER[name]
-
-
-def is_image(row_shape: tuple[int, ...]) -> bool:
-    """Whether defaults treat rows of this shape as images: 8×8 or more, with up to 4 channels."""
-    return len(row_shape) in (2, 3) and min(row_shape[:2]) >= 8 and row_shape[2:] <= (4,)
 
 
 def default(row_shape: tuple[int, ...], embeds: bool = False) -> nn.Module:

@@ -52,6 +52,20 @@ class Objective:
                 f"risk={self.risk!r} doesn't use {' or '.join(names)}. Leave it unset."
             )
 
+    def with_default_loss(self) -> Self:
+        """This objective with the loss that deep fits use for its risk, if none was chosen."""
+        usual = losses.sigmoid if self.risk == "nnpu" else losses.logistic  # As nnPU's authors do.
+        if not self.loss.is_default or self.loss.options == (usual,):
+            return self
+        return replace(self, loss=replace(self.loss, options=(usual,)))
+
+    def batch_layout(self, rows: int) -> int | tuple[int, int, int]:
+        """How a batch of this many rows is drawn: shuffled, or with a count from each group."""
+        if self.risk != "devnet":
+            return rows
+        normal = max(rows // 4, 1)  # As its authors do, it fills half of each batch with anomalies.
+        return normal, rows // 2, max(rows - rows // 2 - normal, 1)
+
     @property
     def _has_own_loss(self) -> bool:
         return callable(self.risk) or self.risk in OWN_LOSS
@@ -102,16 +116,28 @@ class Objective:
         fourth = "normal_as_anomaly" if self.mirrored else "anomaly_as_normal"
         return "risk", "normal", "anomaly", "unlabeled", fourth, "bracket", "clipped"
 
-    def on_batch(self, scores: Array, groups: Groups, sizes: Array) -> tuple[Array, Array]:
-        """What a step descends, and the records, on a batch from data with these group sizes."""
+    def on_batch(
+        self, scores: Array, groups: Groups, sizes: Array, shuffled: bool = False
+    ) -> tuple[Array, Array]:
+        """What a step descends, and the records, on a batch from data with these group sizes.
+
+        A `shuffled` batch often misses a small group. So that the group keeps its weight, its mean
+        counts in proportion to the rows that were drawn. A risk that treats a negative bracket
+        apart is defined on each batch's own means, as in the code of rAD's authors.
+        """
+        presence = jnp.ones(3)
+        if shuffled and not (self.clipped or self.risk == "absolute"):
+            presence = jnp.stack(groups).mean(1) * sizes.sum() / jnp.maximum(sizes, 1)
         if callable(self.risk):
             if jnp.shape(value := self.risk(scores, groups)) != ():
                 raise ValueError("risk must be a function of (scores, groups) to one number.")
             return value, jnp.stack([value])
         if self.risk in OWN_LOSS:
-            records = self._with_own_loss(scores, groups, sizes)
+            records = self._with_own_loss(scores, groups, sizes, presence)
             return records[0], records
         means = self.loss.switch(lambda f: risks.four_means(scores, groups, f, self.mirrored))
+        of_means = (0, 1, 2, 0 if self.mirrored else 1)
+        means = [mean * presence[group] for mean, group in zip(means, of_means, strict=True)]
         plain, bracket = self.parts(means, sizes)
         treated = abs(bracket) if self.risk == "absolute" else bracket
         risk = plain + (jnp.maximum(bracket, 0) if self.clipped else treated)
@@ -119,7 +145,7 @@ class Objective:
         shown = bracket if self.mirrored else risks.terms_of(means, self.anomaly_prior).bracket
         return jnp.where(corrects, -bracket, risk), jnp.stack([risk, *means, shown, bracket < 0])
 
-    def _with_own_loss(self, scores: Array, groups: Groups, sizes: Array) -> Array:
+    def _with_own_loss(self, scores: Array, groups: Groups, sizes: Array, presence: Array) -> Array:
         costs: tuple[losses.Elementwise, losses.Elementwise]
         if self.risk == "deep_sad":  # The score is a squared distance, and rows count equally.
             eta = 1.0 if self.eta is None else self.eta
@@ -129,11 +155,12 @@ class Objective:
             costs = jnp.abs, lambda s: jax.nn.relu(DEVNET_MARGIN - s)
             weights = (sizes / (sizes[0] + sizes[2])).at[1].set(1) / 2
         means = [risks.group_mean(costs[g == 1], scores, mask) for g, mask in enumerate(groups)]
-        return jnp.stack([(weights * jnp.stack(means)).sum(), *means])
+        terms = presence * jnp.stack(means)
+        return jnp.stack([(weights * terms).sum(), *terms])
 
     def value(self, scores: Any, groups: Groups) -> Array:
         """The risk of these scores, of shape (n,) or (n, 1)."""
         scores = risks.as_scores(scores)
-        groups = groups.checked(len(scores))
+        groups = risks.checked_groups(groups, len(scores))
         sizes = jnp.stack(groups).sum(1)
         return self.settled(sizes).on_batch(scores, groups, sizes)[1][0]

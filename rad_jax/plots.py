@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rad_jax import metrics
-from rad_jax.fitting import Fitted
+from rad_jax.fitted import Fitted
 from rad_jax.settings import refuse_unknown, whole
 from rad_jax.sweeps.result import SweepResult
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
 
 _TITLES = {"auroc": "AUROC", "average_precision": "average precision"}
 _TERMS = {
@@ -31,7 +32,7 @@ def sensitivity(
     """A metric's mean against the grid key `x`, with a band of one standard error.
 
     Each combination of the other keys that vary gets its own curve. Hold some of them by name, as
-    in `loss="hinge"`.
+    in `loss="hinge"`. A cross marks each point that has collapsed runs in it.
     """
     table, others = _summary(result, [x], metric, fixed)
     ax = _axes(ax)
@@ -48,7 +49,9 @@ def sensitivity(
             rows[x], mean - error, mean + error, color=line.get_color(), alpha=0.15, lw=0
         )
     ax.set(xlabel=x, ylabel=_title(metric))
-    if others:
+    collapsed = table[table.collapsed > 0]
+    _mark_collapsed(ax, collapsed[x], collapsed[metric])
+    if others or len(collapsed):
         ax.legend(title=", ".join(others), frameon=False)
     return ax
 
@@ -62,7 +65,10 @@ def heatmap(
     ax: "Axes | None" = None,
     **fixed: Any,
 ) -> "Axes":
-    """A metric's mean at each pair of values of two grid keys. Hold any others by name."""
+    """A metric's mean at each pair of values of two grid keys. Hold any others by name.
+
+    A cross marks each cell that has collapsed runs in it.
+    """
     import pandas as pd
 
     table, others = _summary(result, [x, y], metric, fixed)
@@ -85,6 +91,9 @@ def heatmap(
             mean = means[row, column]
             colour = "black" if np.asarray(image.norm(mean)) > 0.6 else "white"
             ax.text(column, row, f"{mean:.3f}", ha="center", va="center", color=colour, size=8)
+    if (has_collapsed := table.collapsed.to_numpy() > 0).any():
+        _mark_collapsed(ax, columns[has_collapsed] + 0.35, rows[has_collapsed] + 0.3)
+        ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     ax.set(xlabel=x, ylabel=y)
     return ax
 
@@ -148,6 +157,12 @@ def risk_terms(
     ax.set(xlabel="step", ylabel="mean loss on training batches")
     ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return ax
+
+
+def _mark_collapsed(ax: "Axes", x: "ArrayLike", y: "ArrayLike") -> None:
+    if np.size(x):
+        label = "some runs collapsed to a constant"
+        ax.scatter(x, y, 90, "red", marker="X", edgecolors="white", zorder=3, label=label)
 
 
 def _rates(scores: Any, is_anomaly: Any) -> tuple[np.ndarray, np.ndarray]:

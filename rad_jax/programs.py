@@ -1,4 +1,4 @@
-"""Keep compiled programs from using up a process's memory maps.
+"""Read traced programs, and keep compiled ones from using up a process's memory maps.
 
 On a CPU, every kernel of every program that JAX has cached holds a few maps, and Linux allows about
 65,000. A study of a few hundred shapes and methods would pass that, and crash inside the compiler.
@@ -6,9 +6,11 @@ On a CPU, every kernel of every program that JAX has cached holds a few maps, an
 
 import contextlib
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 MAPS = Path("/proc/self/maps")
 LIMIT = Path("/proc/sys/vm/max_map_count")
@@ -25,3 +27,17 @@ def make_room() -> None:
     with contextlib.suppress(OSError):  # Other systems have neither the files nor the limit.
         if MAPS.read_bytes().count(b"\n") > 0.75 * int(LIMIT.read_text()):
             jax.clear_caches()
+
+
+def is_program(value: object) -> bool:
+    """Whether an equation's parameter is a program of its own, such as a loop's body."""
+    return isinstance(value, Jaxpr | ClosedJaxpr)
+
+
+def equations(program: Jaxpr | ClosedJaxpr) -> Iterator[JaxprEqn]:
+    """Every equation of a traced program, and of the programs inside it."""
+    for equation in program.eqns:
+        yield equation
+        for value in equation.params.values():
+            for inner in filter(is_program, value if isinstance(value, tuple) else [value]):
+                yield from equations(inner)

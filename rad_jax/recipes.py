@@ -1,11 +1,12 @@
 """Recipes: what to fit and how, as a pytree whose numbers can be swept."""
 
+from collections.abc import Mapping
+from dataclasses import field
 from typing import Any
 
 import optax
 
 from rad_jax import losses, settings
-from rad_jax.augment import Crop
 from rad_jax.fingerprints import Digester
 from rad_jax.models.linear import Linear
 from rad_jax.models.network import Network
@@ -24,11 +25,18 @@ class Recipe:
     model: Any
     penalty: Any
     solver: Any
+    _stamp: str | None = field(default=None, metadata={"static": True})
+    """What the user's own parts did when a fit began. See `behaviours.stamped`."""
+
+    @property
+    def parts(self) -> tuple[object, object, object, object]:
+        """The objective, the model, the penalty and the solver."""
+        return self.objective, self.model, self.penalty, self.solver
 
     @property
     def settings(self) -> dict[str, Any]:
         """Everything that `replace` and a sweep's grid can change, by name."""
-        return settings.current(*vars(self).values())
+        return settings.current(*self.parts)
 
     @property
     def columns(self) -> Any:
@@ -37,9 +45,11 @@ class Recipe:
 
     def replace(self, **changes: Any) -> "Recipe":
         """A copy with these settings changed, and checked."""
-        parts = vars(self).values()
+        parts = self.parts
         settings.refuse_unknown("setting", changes, settings.names(*map(type, parts)))
         objective, *others = (settings.changed(part, changes) for part in parts)
+        if isinstance(objective, Objective):
+            objective = objective.with_default_loss()
         # A part that depends on the objective adapts to it, or refuses it.
         paired = [p.paired_with(objective) if hasattr(p, "paired_with") else p for p in others]
         return Recipe(*map(settings.checked, (objective, *paired), parts))
@@ -64,11 +74,10 @@ def arguments(recipe: Recipe) -> dict[str, Any]:
     return given
 
 
-def fingerprint(recipe: Recipe, digester: Digester) -> str:
-    """Text that is equal for recipes that fit the same model, in any process."""
-    given = arguments(recipe)
-    if "loss" in given and losses.BY_NAME.get(name := given["loss"].name) is given["loss"]:
-        given["loss"] = name
+def fingerprint(given: Mapping[str, object], digester: Digester) -> str:
+    """Text that is equal, in any process, for the `arguments` of recipes that fit one model."""
+    if isinstance(loss := given.get("loss"), losses.Loss) and losses.BY_NAME.get(loss.name) is loss:
+        given = {**given, "loss": loss.name}
     # Leaving out unset settings lets a later release add some.
     return ",".join([f"{k}={digester(given[k])}" for k in sorted(given) if given[k] is not None])
 
@@ -89,6 +98,7 @@ def shallow(
     degree: int | None = None,
     tolerance: Any = 1e-4,
     max_steps: Any = 5000,
+    wild_rows: str | None = None,
 ) -> Recipe:
     """Shallow rAD: minimise a risk + l2 ‖w‖² + l1 ‖w‖₁ over score = <w, φ(x)> + b.
 
@@ -109,18 +119,21 @@ def shallow(
         tolerance: The bound on the preconditioned gradient, and on what rounding a loss's kinks
             may add to the objective.
         max_steps: When the solver gives up.
+        wild_rows: By default, rows with a value far apart from all the rest of its column, such as
+            -999999, are left out unless they are checked anomalies. "keep" fits to every row.
 
     >>> shallow("hinge", a=0.3).replace(l2=1).settings["l2"]
     1.0
     """
     objective = Objective(losses.Choice.parse("loss", loss), a, anomaly_prior, risk, None)
     model = Linear(intercept, features, width, approximation, components, degree)
-    return Recipe(objective, model, ElasticNet(l2, l1), Exact(tolerance, max_steps)).checked()
+    solver = Exact(tolerance, max_steps, wild_rows)
+    return Recipe(objective, model, ElasticNet(l2, l1), solver).checked()
 
 
 def deep(
     model: Any = None,
-    loss: str | losses.Elementwise = "logistic",
+    loss: str | losses.Elementwise | None = None,
     *,
     risk: Any = "nonnegative",
     a: Any = None,
@@ -132,19 +145,21 @@ def deep(
     weight_decay: Any = 1e-4,
     steps: int | None = None,
     epochs: float | None = None,
-    batch_size: int | tuple[int, int, int] = (32, 32, 64),
+    batch_size: int | tuple[int, int, int] | str = (32, 32, 64),
     augment: Any = "auto",
     average: bool = True,
     patience: Any = None,
     check_every: int | None = None,
     start: Any = None,
+    wild_rows: str | None = None,
 ) -> Recipe:
     """Deep rAD: minimise a risk over a network's scores, by mini-batch descent.
 
     Args:
         model: A Flax module (linen or NNX) with one output a row, or a name in
             `rad.networks.PAPER`. By default, `rad.networks.default` picks by the rows' shape.
-        loss: A name in `rad.losses.NAMES`, or any elementwise function of margins.
+        loss: A name in `rad.losses.NAMES`, or any elementwise function of margins. By default
+            "logistic", or for nnPU "sigmoid".
         risk: "nonnegative" is R1, which clips its bracket at zero, and "unbiased" is R2.
             "absolute" is R1 with the bracket's absolute value. "corrective" is R1 with nnPU's
             step: on a batch whose bracket is negative, it only pushes that back up. The rivals
@@ -162,7 +177,7 @@ def deep(
         steps: How many batches to train on, by default 400.
         epochs: In place of `steps`, how many times the number of training rows to train on.
         batch_size: The counts of checked normals, checked anomalies and unlabeled rows in every
-            batch; or one number, for plain shuffled epochs.
+            batch; one number, for plain shuffled epochs; or "all", for every row at each step.
         augment: A function (key, rows) -> rows, such as `rad.augment.Crop`, or None. "auto" shifts
             pictures by up to a pixel for the built-in networks, and otherwise does nothing.
         average: Return a mean of the weights over training, with batch statistics measured
@@ -171,6 +186,7 @@ def deep(
             model. See `fit`'s `validation`.
         check_every: The steps between checks, by default a twentieth of all.
         start: A deep fit, or a linen module's variables, to continue from with a new optimizer.
+        wild_rows: As in `shallow`.
     """
     if callable(learning_rate):
         if schedule is not None:
@@ -191,40 +207,22 @@ def deep(
         average,
         patience,
         check_every,
+        wild_rows,
     )
-    objective = Objective(losses.Choice.parse("loss", loss), a, anomaly_prior, risk, eta)
+    unset = losses.Choice(0, (losses.logistic,), is_default=True)
+    choice = unset if loss is None else losses.Choice.parse("loss", loss)
+    objective = Objective(choice, a, anomaly_prior, risk, eta)
     return Recipe(objective, Network(model, start), WeightDecay(weight_decay), solver).checked()
-
-
-def paper_recipe(model: Any, **changes: Any) -> Recipe:
-    """Deep rAD as the paper trains it, with any of `deep`'s arguments changed.
-
-    That is R1 with a = 0.1 and a prior of 0.2, and Adam at 1e-4 for 50 epochs and 1e-5 for 150
-    more, on plain shuffled batches of 500, with a weight decay of 5e-4 and crops for CIFAR-10.
-
-    >>> paper_recipe("mnist_lenet", loss="sigmoid").settings["epochs"]
-    200.0
-    """
-    published: dict[str, Any] = {
-        "a": 0.1,
-        "learning_rate": 1e-4,
-        "schedule": "step",
-        "weight_decay": 5e-4,
-        "epochs": None if "steps" in changes else 200,
-        "batch_size": 500,
-        "augment": Crop(4) if model == "cifar10_all_convolutional" else None,
-        "average": False,
-    }
-    return deep(model, **published | changes)
 
 
 def baseline(estimator: Any, rows: str | None = None) -> Recipe:
     """A scikit-learn or PyOD estimator as a recipe, to fit and sweep on the same splits as rAD.
 
     Args:
-        estimator: A classifier or an outlier detector, or a pipeline that ends in one.
+        estimator: A classifier, a semi-supervised one, an outlier detector or a density model; or
+            a pipeline that ends in one, or a search over one.
         rows: What it is fitted on: "all" (the default for a classifier, which is told that the pool
-            is normal), "labeled", "presumed_normal" (checked normals and the pool; the default for
-            a detector) or "normal".
+            is normal, or if it is semi-supervised, unlabeled), "labeled", "presumed_normal"
+            (checked normals and the pool; the default for the other kinds) or "normal".
     """
     return Recipe(None, Estimator(estimator), None, External(rows)).checked()

@@ -64,10 +64,22 @@ def as_scores(scores: Any) -> Array:
 
 
 def group_mean(cost: losses.Elementwise, values: Array, mask: Any) -> Array:
-    """The mean cost of a group's values, or 0 if it is empty."""
+    """The mean cost of a group's values, or 0 if it is empty. Numbers in `mask` are weights."""
+    member = mask if mask.dtype == bool else mask != 0
     # Masking the values too keeps other rows' NaN and overflow out of the gradient.
-    costs = jnp.where(mask, cost(jnp.where(mask, values, 0)), 0)
-    return costs.sum() / jnp.maximum(mask.sum(), 1)
+    costs = jnp.where(member, cost(jnp.where(member, values, 0)), 0)
+    if mask.dtype == bool:
+        return costs.sum() / jnp.maximum(mask.sum(), 1)
+    weights = jnp.where(mask < 0, jnp.nan, mask).astype(costs.dtype)
+    return (weights * costs).sum() / jnp.where(member.any(), weights.sum(), 1)
+
+
+def checked_groups(groups: Groups, length: int) -> Groups:
+    """`groups.checked`, but a traced mask's numbers, which can't be refused, stay as weights."""
+    return Groups._make(
+        checks.as_vector(name, given) if checks.is_traced(given) else mask
+        for name, given, mask in zip(groups._fields, groups, groups.checked(length), strict=True)
+    )
 
 
 def four_means(scores: Array, groups: Groups, loss: Any, mirrored: bool = False) -> list[Array]:
@@ -85,7 +97,7 @@ def _risk(
     scores: Any, groups: Groups, loss: Any, a: Any, prior: Any, return_terms: bool, clip: bool
 ) -> Any:
     scores = as_scores(scores)
-    groups = groups.checked(len(scores))
+    groups = checked_groups(groups, len(scores))
     a, prior = checked_numbers(a, prior)
     usual = NONNEGATIVE_A if clip else UNBIASED_A
     a = settle_a(a, usual, groups.normal.any(), groups.unlabeled.any())
@@ -111,7 +123,8 @@ def unbiased_risk(
 
     Args:
         scores: Shape (n,) or (n, 1). High means anomalous.
-        groups: The group of each row.
+        groups: The group of each row. Numbers other than 0 and 1 in a mask are refused, except
+            under jit and vmap, where they weigh the group's rows.
         loss: A loss's name, or any elementwise function of margins.
         a: How much of the normal class's risk is estimated from the pool, in [0, 1]. By default
             0.5, or 1 with no checked normals, or 0 with no pool.

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from rad_jax.data import Groups
-from rad_jax.settings import whole
+from rad_jax.settings import one_of, whole
 
 BatchSize = int | tuple[int, int, int]
 SHUFFLE_ROUNDS = 48
@@ -19,8 +19,10 @@ def stream(key: Array, purpose: int) -> Array:
     return jax.random.fold_in(key, 0x7AD00000 + purpose)
 
 
-def parse_batch_size(name: str, size: Any) -> BatchSize:
+def parse_batch_size(name: str, size: Any) -> BatchSize | str:
     """The parser of `batch_size`."""
+    if isinstance(size, str):
+        return one_of("all")(name, size)
     if np.ndim(size) == 0:
         return whole(2)(name, size)
     if len(size) != 3:

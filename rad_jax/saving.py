@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from rad_jax import archives, storage
-from rad_jax.fitting import Fitted
+from rad_jax.fitted import Fitted
+from rad_jax.locations import PathLike
 
 
 def _storage(holds: str) -> Any:
@@ -16,8 +17,8 @@ def _storage(holds: str) -> Any:
     return of_detector
 
 
-def save(model: Any, path: archives.PathLike) -> None:
-    """Write a `Fitted` or a `Detector` to exactly this path. If that fails, an old file stays."""
+def save(model: Any, path: PathLike) -> None:
+    """Write a `Fitted` or a `Detector` to this very path or URL. On failure, an old file stays."""
     holds = "fit" if isinstance(model, Fitted) else "detector"
     module, arrays = _storage(holds), dict[str, np.ndarray]()
     if holds == "detector" and not isinstance(model, module.Detector):
@@ -26,11 +27,11 @@ def save(model: Any, path: archives.PathLike) -> None:
     archives.write(path, "model", {"holds": holds, "content": content}, arrays)
 
 
-def load(path: archives.PathLike, **own: Any) -> Any:
+def load(path: PathLike, **own: Any) -> Any:
     """Read what `save` wrote. No code in the file can run.
 
     Args:
-        path: The file.
+        path: The file, or its URL.
         own: Your own parts, which a file can't hold, by their setting's name. Scoring needs only
             your Flax module, as in `model=MyNet()`. A loss, optimizer, schedule or augmentation is
             needed only to fit the loaded recipe again.

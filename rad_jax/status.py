@@ -8,7 +8,7 @@ class FitError(RuntimeError):
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit gave a model, but not to the tolerance that was asked for."""
+    """A fit gave a model, but it missed its tolerance or scores all rows alike."""
 
 
 class Status(IntEnum):
@@ -23,6 +23,8 @@ class Status(IntEnum):
     FINISHED = 6
     STOPPED_EARLY = 7
     PENDING = 8
+    COLLAPSED = 9
+    INVALID_GROUPS = 10
 
     def __str__(self) -> str:
         return self.name.lower()
@@ -34,8 +36,8 @@ class Status(IntEnum):
 
     @property
     def usable(self) -> bool:
-        """Whether the run's scores mean anything."""
-        return self.ok or self is Status.STEP_LIMIT
+        """Whether the run has scores, and so counts in a sweep's means."""
+        return self.ok or self in (Status.STEP_LIMIT, Status.COLLAPSED)
 
     @property
     def remedy(self) -> str:
@@ -63,4 +65,12 @@ _REMEDIES = {
     ),
     Status.ONE_CLASS_TEST: "The test rows are all of one class. Use more of them.",
     Status.PENDING: "The sweep is still running, or was stopped. Run it again to finish it.",
+    Status.COLLAPSED: (
+        "The best model found gives every row the same score, so its AUROC is 0.5. Raise "
+        "anomaly_prior, lower the penalty, or use the square, modified_huber or logistic loss."
+    ),
+    Status.INVALID_GROUPS: (
+        "A mask holds numbers other than 0 and 1, a row is in two groups, or a row after head has "
+        "a label. Fit outside jit and vmap to see which."
+    ),
 }

@@ -1,7 +1,7 @@
 """A fitted model as plain values, for model files and sweep folders."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import flax.linen as nn
@@ -9,8 +9,10 @@ import jax
 import numpy as np
 import optax
 
-from rad_jax import augment, checks, losses, networks, recipes, trees
-from rad_jax.fitting import Fitted, score
+from rad_jax import augment, behaviours, checks, losses, networks, recipes, trees
+from rad_jax.data import Data, Groups
+from rad_jax.devices import float64
+from rad_jax.fitted import Fitted, score
 from rad_jax.models.adapters import Linen, Variables
 from rad_jax.models.kernels import FeatureMap
 from rad_jax.models.linear import LinearFeatures, LinearParams
@@ -74,7 +76,8 @@ def describe(fitted: Fitted) -> dict[str, Any]:
         "report": fitted.report,
         "row_shape": fitted.row_shape,
         "columns": fitted.columns,
-        "probe": score(fitted, _probe(fitted.row_shape)) if is_own else None,
+        "brightness": None if fitted.brightness is None else np.asarray(fitted.brightness),
+        "probe": _probe_scores(fitted) if is_own else None,
     }
 
 
@@ -88,6 +91,11 @@ def _storable(setting: str, value: Any) -> Any:
     return bare
 
 
+def _probe_scores(fitted: Fitted) -> np.ndarray:
+    """The scores of `_probe`, whose values needn't be in the range of the training pictures."""
+    return np.asarray(score(replace(fitted, brightness=None), _probe(fitted.row_shape)))
+
+
 def _probe(row_shape: tuple[int, ...]) -> np.ndarray:
     """Rows whose scores tell whether a module is the one that was saved."""
     return np.sin(np.arange(4.0 * np.prod(row_shape)) ** 2).reshape(4, *row_shape)
@@ -95,6 +103,9 @@ def _probe(row_shape: tuple[int, ...]) -> np.ndarray:
 
 def rebuild(stored: Mapping[str, Any], own: Mapping[str, Any]) -> Fitted:
     """The fit that `describe` was given. `own` has the user's parts, by setting."""
+    if stored["report"].objective.dtype == np.float64 and checks.float_type() == np.float32:
+        with float64(True):
+            return rebuild(stored, own)
     given, row_shape = stored["settings"], stored["row_shape"]
     absent = {name: part for name, part in given.items() if isinstance(part, Absent)}
     if extra := own.keys() - absent.keys():
@@ -125,9 +136,14 @@ def rebuild(stored: Mapping[str, Any], own: Mapping[str, Any]) -> Fitted:
     )
     if start := stored["start"]:
         recipe = recipe.replace(start=Start(shaped(start[0]), *start[1:]))
-    fitted = Fitted(recipe, features, params, report, row_shape, stored["columns"])
+    if "model" in absent:  # Scoring mustn't reuse a program from before an edit to the module.
+        scoring = replace(recipe, objective=None, solver=recipes.deep().solver)
+        sample = Data(_probe(row_shape).astype(checks.float_type()), Groups())
+        recipe = behaviours.stamped(recipe, behaviours.Tracer().stamp(scoring, sample))
+    described = row_shape, stored["columns"], stored["brightness"], report.objective.dtype.name
+    fitted = Fitted(recipe, features, params, report, *described)
     if (probe := stored["probe"]) is not None:
-        found, slack = score(fitted, _probe(row_shape)), 1e-3 * abs(probe).max()
+        found, slack = _probe_scores(fitted), 1e-3 * abs(probe).max()
         if not np.allclose(found, probe, rtol=0, atol=slack + 1e-5, equal_nan=True):
             raise other_module
     return fitted

@@ -50,6 +50,9 @@ def start(tmp_path):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _full_precision():
-    """References are exact, so accelerators mustn't round the networks' products."""
-    jax.config.update("jax_default_matmul_precision", "highest")
+def _compilation_cache(request):
+    """Workers, and later runs, share compiled programs, through a folder that only we can write."""
+    if cache := getattr(request.config, "cache", None):
+        (folder := cache.mkdir("compiled")).chmod(0o700)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -51,7 +51,7 @@ def report(fitted: Any, data: Data, delta: float = 0.05) -> Report:
     objective = fitted.recipe.objective
     if not hasattr(fitted, "weights") or objective.risk not in ("unbiased", "nonnegative"):
         raise ValueError("The theory covers shallow fits with risk='unbiased' or 'nonnegative'.")
-    data = data.checked()
+    data = data.checked().tamed(fitted.recipe.solver.wild_rows)
     loss, intercept = objective.loss.options[objective.loss.index], fitted.recipe.model.intercept
     given = loss, float(fitted.details["a"]), objective.anomaly_prior
     features = np.asarray(fitted.transform(data.x), float)

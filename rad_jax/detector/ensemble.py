@@ -11,7 +11,7 @@ from jax import Array
 from rad_jax import metrics, programs
 from rad_jax.detector import forest, views
 from rad_jax.detector.labels import ANOMALY
-from rad_jax.devices import cores
+from rad_jax.devices import cores, float64, has_float64, host_or_default_device
 from rad_jax.models.linear import LinearFeatures, LinearParams
 from rad_jax.recipes import shallow
 
@@ -28,15 +28,16 @@ MEMBERS = {
 """Each member's weight before any evidence. The last two are divided by √(checked anomalies)."""
 PIECE_SCORES = 320
 
-ADDITIVE = shallow("square", anomaly_prior=0.3)
+ADDITIVE = shallow("square", anomaly_prior=0.3, wild_rows="keep")  # Its features are bounded.
 KERNEL = ADDITIVE.replace(features="laplacian", components=128, width=1)
 
 
 class Ensemble(NamedTuple):
     """Every fold's members.
 
-    It scores on the CPU in float64. In float32, rounding that varies with the number of rows would
-    now and then tip a row across a tree's split.
+    It scores in float64, on the CPU if JAX has one. In float32, rounding that varies with the
+    number of rows would now and then tip a row across a tree's split. A TPU has only float32, so
+    there all pieces of rows are padded to one size.
     """
 
     ramps: views.Ramps
@@ -53,17 +54,19 @@ class Ensemble(NamedTuple):
             return part.astype(float) if part.dtype.kind == "f" else part
 
         wide = jax.tree.map(widened, jax.device_get(self))._replace(forests=self.forests)
-        with jax.enable_x64(True):
-            return jax.device_put(wide, jax.local_devices(backend="cpu")[0])
+        with float64(has_float64(device := host_or_default_device())):
+            return jax.device_put(wide, device)
 
     def members(self, x: np.ndarray) -> np.ndarray:
         """Scores of shape (rows, folds, members)."""
         folds, width = self.geometry.emphasis.shape
-        size = 1 if len(x) <= 4 and folds > 1 else PIECE_SCORES // folds
+        is_wide = self.geometry.emphasis.dtype == np.float64
+        size = 1 if len(x) <= 4 and folds > 1 and is_wide else PIECE_SCORES // folds
 
         def of(start: int) -> np.ndarray:
-            with jax.enable_x64(True):
-                return np.asarray(_members(self, padded(x[start : start + size], size, width)))
+            with float64(is_wide):
+                scores = _members(self, padded(x[start : start + size], size, width))
+                return np.asarray(scores, float)
 
         starts = range(0, len(x), size)
         if len(starts) <= 4:
@@ -113,6 +116,7 @@ def tree_columns(x: Array, components: Array, distances: Array) -> Array:
 
 
 @jax.jit
+@jax.default_matmul_precision("highest")
 def _members(e: Ensemble, x: Array) -> Array:
     programs.traced.set()
     x = x.astype(float)

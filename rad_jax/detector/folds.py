@@ -6,7 +6,8 @@ import jax
 import numpy as np
 
 from rad_jax.data import Data, Groups
-from rad_jax.fitting import Fitted, fit, score
+from rad_jax.fitted import Fitted, score
+from rad_jax.fitting import fit
 from rad_jax.recipes import Recipe
 
 FOLDS = 5

@@ -14,6 +14,7 @@ from rad_jax.data import Data, Groups
 from rad_jax.detector import forest, views
 from rad_jax.detector.ensemble import ADDITIVE, KERNEL, Ensemble, padded, tree_columns
 from rad_jax.detector.folds import FOLDS, training_masks
+from rad_jax.devices import float64
 from rad_jax.fitting import fit
 from rad_jax.models.linear import LinearFeatures, LinearParams
 from rad_jax.models.pieces import map_rows
@@ -50,7 +51,7 @@ def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int
 
         references = views.reference_rows(groups[rows], rng)
         geometry = views.Geometry.fit(sample, masks, references, np.sqrt(weights))
-        with jax.enable_x64(False):
+        with float64(False):
             columns = np.asarray(_columns(geometry, sample, references)).swapaxes(0, 1)
         components = columns[:, :, width : width + views.COMPONENTS]
         reach = max(components[0, live].std(0).sum(), 1e-3)
@@ -89,7 +90,7 @@ def _columns(geometry: views.Geometry, x: Array, references: Array) -> Array:
 
 
 def _fit(*arguments: Any) -> Any:
-    with jax.enable_x64(False):
+    with float64(False):
         return jax.device_get(_fit_folds(*arguments))
 
 

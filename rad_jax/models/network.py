@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax import checks, networks
+from rad_jax import checks, networks, pixels, programs
 from rad_jax.data import Data, inverse_spread
+from rad_jax.fingerprints import UNDIGESTED
 from rad_jax.models.adapters import Linen, Nnx, Variables
 from rad_jax.models.pieces import map_rows
 from rad_jax.sampling import RowIndex
@@ -46,6 +47,8 @@ class Start:
     variables: Variables
     scaling: Any
     columns: checks.Columns = field(default=None, metadata={"static": True})
+    brightness: Array | None = field(default=None, metadata=UNDIGESTED)
+    """That of the pictures that the variables were trained on, which only serves a check."""
 
     shared_in_batch: ClassVar[bool] = True
 
@@ -55,7 +58,7 @@ class Start:
         if isinstance(start, cls):
             return start
         if isinstance(getattr(start, "params", None), Variables):
-            return cls(start.params, start.features, start.columns)
+            return cls(start.params, start.features, start.columns, start.brightness)
         if isinstance(start, Mapping) and "params" in start:
             return cls(Linen.wrap(start), None)
         raise TypeError(f"{name} must be a deep fit, or linen variables with a 'params' entry.")
@@ -82,12 +85,38 @@ class Network:
         return Linen(networks.default(row_shape, self.embeds)) if self.model is None else self.model
 
     def built_in(self, row_shape: tuple[int, ...]) -> nn.Module | None:
-        """The module, if it is one of `rad.networks`."""
+        """The module, if it is one of `rad.networks` or of a subclass of one."""
         module = getattr(self.adapter(row_shape), "module", None)
-        return module if type(module).__module__ == networks.__name__ else None
+        homes = {cls.__module__ for cls in type(module).__mro__}
+        return module if networks.__name__ in homes else None
+
+    def refuse_channel_first(self, row_shape: tuple[int, ...]) -> None:
+        """Refuse pictures with the channel first, unless the module flattens or reorders them."""
+        if not pixels.has_channel_first(row_shape):
+            return
+        if self.model is None or getattr(self.built_in(row_shape), "channels", ()):
+            is_misread = True
+        else:
+            rows = jax.ShapeDtypeStruct((2, *row_shape), checks.float_type())
+            program = jax.make_jaxpr(lambda x: self.init(jax.random.key(0), x))(rows)
+            is_misread = any(
+                step.invars[0].aval.shape == rows.shape
+                and step.params["dimension_numbers"].lhs_spec[1] == len(row_shape)
+                for step in programs.equations(program)
+                if step.primitive is jax.lax.conv_general_dilated_p
+            )
+        if is_misread:
+            raise ValueError(
+                f"The rows have shape {row_shape}. {pixels.CHANNEL_FIRST} If they aren't "
+                "pictures, pass a model that suits them, such as rad.networks.MLP()."
+            )
 
     def scaling(self, data: Data) -> Any:
         """What is subtracted from the inputs and what they are then multiplied by, or None."""
+        if self.start is not None:
+            pixels.refuse_other_range(
+                "the new data", data.x[: data.count_rows()], self.start.brightness
+            )
         if self.start is not None and self.start.scaling is not None:
             return self.start.scaling
         if self.start is None and getattr(self.built_in(data.x.shape[1:]), "standardize", False):
@@ -160,6 +189,6 @@ def _in_pieces(function: Any, x: Array) -> Array:
 def _standardizer(data: Data) -> tuple[Array, Array]:
     """Each value's mean, and one over its spread: its own in a table, and all pixels' in images."""
     mean, variance = data.moments()
-    if networks.is_image(mean.shape):
+    if pixels.is_image(mean.shape):
         variance = variance.mean()
     return mean, inverse_spread(variance)

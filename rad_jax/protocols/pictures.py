@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rad_jax import checks, settings
+from rad_jax import checks, pixels, settings
 from rad_jax.data import Data, Groups, Split, scoring_rows
 from rad_jax.protocols.task import Task
 from rad_jax.settings import real, setting
@@ -86,7 +86,7 @@ def images(
         labeled_fraction: The share of the training set that is labeled.
     """
     train = checks.as_rows("x_train", x_train)
-    test = scoring_rows("x_test", x_test, train.shape[1:], None)
+    test = scoring_rows("x_test", x_test, train.shape[1:], None, pixels.brightness(train))
     y_train, y_test = (
         np.array(checks.as_vector(*y)) for y in (("y_train", y_train), ("y_test", y_test))
     )

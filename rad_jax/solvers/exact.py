@@ -1,6 +1,8 @@
 """The solver of linear models: the closed form, and then BFGS for any other loss."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +18,13 @@ from rad_jax.solvers.linear_problem import Problem
 from rad_jax.solvers.report import Report
 from rad_jax.solvers.watch import Watch
 from rad_jax.status import Status
+from rad_jax.wild_rows import parse_wild_rows
 
 RISKS = ("unbiased", "nonnegative", "supervised", "upu", "nnpu")
 MAX_RANK = 10_000
 """The limit on the smaller of rows and features: the solver holds square matrices of that size."""
+LIGHTER_PENALTIES = 0.1, 0.01, 0.001
+"""The shares of the default penalty to fall back on, where it makes a fit collapse."""
 
 
 @part
@@ -28,6 +33,7 @@ class Exact:
 
     tolerance: Any = setting(real(0, ends="()"))
     max_steps: Any = setting(whole(1))
+    wild_rows: str | None = setting(parse_wild_rows, static=True)
 
     def paired_with(self, objective: Any) -> Self:
         """Refuse a risk that only the gradient loop can minimise."""
@@ -44,11 +50,8 @@ class Exact:
         model, penalty = recipe.model, recipe.penalty
         if validation is not None:
             raise ValueError("validation is for deep fits. A shallow one is solved exactly.")
-        if _rank(recipe, data) > MAX_RANK:
-            raise ValueError(
-                f"The data has shape {data.x.shape}, and a shallow fit takes at most {MAX_RANK:,} "
-                "features, or with no l1 at most that many rows. Reduce the features first."
-            )
+        _refuse_size(recipe, data)
+        data = data.tamed(self.wild_rows)
         feature_map = model.fit_map(data, key)
         layout = design.Layout(
             recipe.objective.mirrored,
@@ -72,7 +75,7 @@ class Exact:
 
     def batch(self, recipe: Any, data: Data, wanted: Batch, memory: int) -> Batch:
         """The batch to use for these many seeds and settings, within `memory` bytes."""
-        rank, rows = _rank(recipe, data), len(data.x)
+        rank, rows = _rank(recipe, data, len(data.x)), len(data.x)
         run_bytes = 4 * (8 * rank**2 + 8 * rows)
         # Eight columns of a narrow product cost little more than one. Always using eight gives
         # grids of every size one program, and each run the same arithmetic in all of them.
@@ -84,16 +87,82 @@ class Exact:
         return Batch(max(1, min(wanted.seeds, memory // seed_bytes)), settings)
 
 
-def _rank(recipe: Any, data: Data) -> int:
+def _rank(recipe: Any, data: Data, rows: int) -> int:
+    """The size of the solver's square matrices, for this many rows of the data."""
     features = recipe.model.size(data)
-    return min(len(data.x), features) if recipe.penalty.l1 is None else features
+    return min(rows, features) if recipe.penalty.l1 is None else features
+
+
+def _refuse_size(recipe: Any, data: Data) -> None:
+    if recipe.model.size(data) <= MAX_RANK:
+        return
+    rows = data.count_rows() or len(data.x)
+    if _rank(recipe, data, rows) > MAX_RANK:
+        raise ValueError(
+            f"The data has shape {(rows, *data.x.shape[1:])}, and a shallow fit takes at most "
+            f"{MAX_RANK:,} features, or with no l1 at most that many rows. Reduce the features."
+        )
+
+
+class _Solution(NamedTuple):
+    """The outcome of solving at one L2 weight."""
+
+    theta: Array
+    value: Array
+    steps: Array
+    status: Array
+    l2: Array
 
 
 @jax.default_matmul_precision("highest")
 def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report]:
-    sizes, solver, intercept = d.sizes[:3], recipe.solver, recipe.model.intercept
-    objective = recipe.objective.settled(sizes)
+    objective = recipe.objective.settled(d.sizes[:3])
     l2, l1 = recipe.penalty.weights(d.geometry(), objective, recipe.model)
+    solve_at = partial(_solve_at, recipe, objective, d, l1)
+    is_nonconvex = objective.loss.trait(lambda loss: not loss.convex)
+    if recipe.penalty.is_default and is_nonconvex is not False:
+        found = _with_lighter_penalties(solve_at, l2, is_nonconvex)
+    else:
+        found = solve_at(l2)
+    details = {
+        "a": jnp.asarray(objective.a),
+        "l2": found.l2,
+        "l1": jnp.asarray(l1),
+        "collapsed": found.status == Status.COLLAPSED,
+    }
+    params = LinearParams(d.weights(found.theta), found.theta[-1])
+    return params, Report(found.value, found.steps, found.status, details, {})
+
+
+def _with_lighter_penalties(
+    solve_at: Callable[[Array], _Solution], l2: Array, may_lighten: Array | bool
+) -> _Solution:
+    """Solve at `l2`, and for as long as the fit collapses, at each of `LIGHTER_PENALTIES` of it.
+
+    A bounded loss pays off only at large scores, so a penalty alone can make a constant optimal.
+    With a convex loss, it can't.
+    """
+    shares = jnp.array([1, *LIGHTER_PENALTIES], l2.dtype)
+
+    def goes_on(state: tuple[Array, _Solution]) -> Array:
+        tried, last = state
+        has_more = may_lighten & (tried < len(shares))
+        return (tried == 0) | (has_more & (last.status == Status.COLLAPSED))
+
+    solve_at = jax.jit(solve_at)  # So that asking for its shapes doesn't trace it a second time.
+
+    def attempt(state: tuple[Array, _Solution]) -> tuple[Array, _Solution]:
+        tried, last = state
+        found = solve_at(l2 * shares[tried])
+        return tried + 1, found._replace(steps=last.steps + found.steps)
+
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(solve_at, l2 * shares[0]))
+    return jax.lax.while_loop(goes_on, attempt, (jnp.int32(0), blank))[1]
+
+
+def _solve_at(recipe: Any, objective: Any, d: design.Design, l1: Array, l2: Array) -> _Solution:
+    """Minimise a settled objective under these weights of the penalties."""
+    sizes, solver, has_intercept = d.sizes[:3], recipe.solver, recipe.model.intercept != "none"
     plain, bracket = objective.coefficients(sizes)
     lasso = None if recipe.penalty.l1 is None else l1 * d.penalized
     parts = (plain, bracket) if objective.clipped else (plain + bracket, None)
@@ -101,24 +170,15 @@ def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report
 
     # At first, the rounded L1 penalty curves as a ridge does.
     ridge = problem.ridge + (0 if lasso is None else lasso / problem.zone(quasi_newton.FIRST_WIDTH))
-    start, whiten = closed_form.solve_square(d, plain + bracket, ridge, intercept != "none")
+    start, whiten = closed_form.solve_square(d, plain + bracket, ridge, has_intercept)
     lacks_group = objective.lacks_group(sizes)
     max_steps = jnp.where(lacks_group, 0, solver.max_steps)
     theta, width, steps, status = quasi_newton.minimize(
         problem.evaluate, start, whiten, problem.smooth, solver.tolerance, max_steps
     )
     theta = problem.zeroed(theta, width)
-
-    may_collapse = objective.loss.trait(lambda loss: not (loss.smooth and loss.convex))
-    if may_collapse is False or lasso is not None or intercept != "free":
-        value, collapsed = problem.value(theta), jnp.bool_(False)
-    else:
-        # Where classes overlap, a constant score can be optimal, and then what is left of the
-        # weights is noise. Of the points within tolerance, take one that ranks as the start does.
-        faint = problem.nearly_constant(start, solver.tolerance)
-        value, faint_value = jax.vmap(problem.value)(jnp.stack([theta, faint]))
-        collapsed = may_collapse & (faint_value <= value + solver.tolerance / 2)
-        theta, value = jnp.where(collapsed, faint, theta), jnp.where(collapsed, faint_value, value)
+    theta, value, collapsed = _constant_if_collapsed(problem, theta, status, has_intercept)
+    status = jnp.where(collapsed, Status.COLLAPSED, status)
 
     if lasso is not None:
         # Kinks can hold up a runaway fit until its steps run out, so look further along its ray.
@@ -126,10 +186,28 @@ def _solve(recipe: Any, d: design.Design, _: None) -> tuple[LinearParams, Report
         status = jnp.where(runs_away, Status.UNBOUNDED, status)
     status = jnp.where(jnp.isfinite(value), status, Status.DIVERGED)
     status = jnp.where(lacks_group, Status.MISSING_GROUP, status)
-    details = {
-        "a": jnp.asarray(objective.a),
-        "l2": jnp.asarray(l2),
-        "l1": jnp.asarray(l1),
-        "collapsed": collapsed,
-    }
-    return LinearParams(d.weights(theta), theta[-1]), Report(value, steps, status, details, {})
+    return _Solution(theta, value, steps, status, jnp.asarray(l2))
+
+
+def _constant_if_collapsed(
+    problem: Problem, theta: Array, status: Array, has_intercept: bool
+) -> tuple[Array, Array, Array]:
+    """The solution, its objective, and whether it is a constant score.
+
+    Where classes overlap, a constant can be optimal. What is then left of the weights is rounding
+    noise, whose ranking says nothing of this loss, so they are set to zero.
+    """
+    value, has_converged = problem.value(theta), status == Status.CONVERGED
+    is_zero = (theta[:-1] == 0).all()
+    may_be_noise = problem.loss.trait(lambda loss: not (loss.smooth and loss.convex))
+    if may_be_noise is False:
+        return theta, value, has_converged & is_zero
+    level, constant_value = problem.best_constant(has_intercept)
+    gains_nothing = constant_value <= value + 4 * jnp.finfo(value.dtype).eps * abs(value)
+    # A user's loss may have its kink, and so its best constant, between the levels tried.
+    mean, spread = problem.score_moments(theta)
+    is_flat = spread < 8 * quasi_newton.finest_width(theta.dtype)
+    collapsed = has_converged & (is_zero | may_be_noise & (gains_nothing | is_flat))
+    constant = jnp.zeros_like(theta).at[-1].set(jnp.where(gains_nothing, level, mean))
+    value = jnp.where(collapsed, jnp.minimum(value, constant_value), value)
+    return jnp.where(collapsed, constant, theta), value, collapsed

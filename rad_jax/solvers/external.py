@@ -1,6 +1,5 @@
 """A scikit-learn or PyOD estimator as a recipe's model and solver."""
 
-import inspect
 from typing import Any, ClassVar
 
 import jax
@@ -11,36 +10,30 @@ from rad_jax import checks
 from rad_jax.batching import Batch
 from rad_jax.data import Data, Groups
 from rad_jax.settings import one_of, optional, part, setting
+from rad_jax.solvers.estimator_kinds import SCORERS, Kind, anomaly_scores, kind_of
 from rad_jax.solvers.report import Report
 from rad_jax.solvers.watch import Watch
 from rad_jax.status import Status
 
 ROWS = {"all": (0, 1, 2), "labeled": (0, 1), "presumed_normal": (0, 2), "normal": (0,)}
 """The groups that an estimator may be fitted on."""
+_LABELS = {
+    Kind.UNSUPERVISED: (0, 0, 0),
+    Kind.CLASSIFIER: (0, 1, 0),
+    Kind.SEMI_SUPERVISED: (0, 1, -1),
+    Kind.PARTIAL_LABELS: Groups._fields,
+}
+"""What each kind of estimator is told of the three groups."""
 
 
 def _parse_estimator(name: str, estimator: Any) -> Any:
-    scores = hasattr(estimator, "decision_function") or hasattr(estimator, "predict_proba")
+    scores = any(hasattr(estimator, method) for method in SCORERS)
     if isinstance(estimator, type) or not (hasattr(estimator, "fit") and scores):
         raise TypeError(
-            f"{name} must be a scikit-learn or PyOD estimator with decision_function or "
-            f"predict_proba, such as OneClassSVM(), but is {estimator!r}."
+            f"{name} must be a scikit-learn or PyOD estimator with one of {', '.join(SCORERS)}, "
+            f"such as OneClassSVM(), but is {estimator!r}."
         )
     return estimator
-
-
-def _last(estimator: Any) -> Any:
-    """The estimator that does the scoring, inside any pipelines."""
-    return _last(estimator.steps[-1][1]) if hasattr(estimator, "steps") else estimator
-
-
-def _is_pyod(estimator: Any) -> bool:
-    return any(cls.__module__.startswith("pyod.") for cls in type(_last(estimator)).__mro__)
-
-
-def _is_supervised(estimator: Any) -> bool:
-    labels = inspect.signature(_last(estimator).fit).parameters.get("y")
-    return labels is not None and labels.default is inspect.Parameter.empty
 
 
 @part
@@ -52,14 +45,9 @@ class Estimator:
     on_host: ClassVar[bool] = True
 
     def apply(self, features: None, fitted: Any, x: Any) -> np.ndarray:
-        """Scores with anomalies high. scikit-learn's own detectors put them low."""
+        """Scores with anomalies high."""
         x = np.asarray(x).reshape(len(x), -1)
-        if fitted is None:
-            return np.full(len(x), np.nan)
-        if not hasattr(fitted, "decision_function"):
-            return fitted.predict_proba(x)[:, 1]
-        sign = 1 if _is_pyod(fitted) or _is_supervised(fitted) else -1
-        return sign * np.ravel(fitted.decision_function(x))
+        return np.full(len(x), np.nan) if fitted is None else anomaly_scores(fitted, x)
 
 
 @part
@@ -89,17 +77,17 @@ class External:
         unset = [name for name, value in estimator.get_params().items() if value is None]
         estimator.set_params(**{name: seed for name in unset if name.endswith("random_state")})
 
-        supervised, masks = _is_supervised(estimator), np.stack(data.groups)
+        kind, masks = kind_of(estimator), np.stack(data.groups)
+        supervised = kind is not Kind.UNSUPERVISED
         used = masks[list(ROWS[self.rows or ("all" if supervised else "presumed_normal")])].any(0)
-        x, y = np.asarray(data.x)[used], masks[1, used].astype(int)
-        status, told = Status.FINISHED, y
-        if getattr(_last(estimator), "takes_partial_labels", False):
-            told = np.array(Groups._fields)[masks[:, used].argmax(0)]
-        if len(set(y)) < 1 + supervised:
+        x, status = np.asarray(data.x)[used], Status.FINISHED
+        labels = np.array(_LABELS[kind])[masks[:, used].argmax(0)]
+        known = set(labels.tolist()) - {-1}
+        if not used.any() or (supervised and (_LABELS[kind][1] not in known or len(known) < 2)):
             estimator, status = None, Status.MISSING_GROUP
         else:
-            estimator.fit(x.reshape(len(x), -1), *[told] * supervised)
-        numbers: Any = np.float32(np.nan), np.int32(0), np.int32(status)
+            estimator.fit(x.reshape(len(x), -1), *[labels] * supervised)
+        numbers: Any = checks.float_type().type(np.nan), np.int32(0), np.int32(status)
         return estimator, Report(numbers[0], numbers[1], numbers[2], {}, {})
 
     def split_bytes(self, recipe: Any, data: Data) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from rad_jax import augment, checks, networks, sampling
+from rad_jax import augment, checks, pixels, sampling
 from rad_jax.batching import Batch
 from rad_jax.data import Data
 from rad_jax.devices import on_cpu
@@ -17,6 +17,7 @@ from rad_jax.settings import flag, optional, part, real, refuse_unknown, setting
 from rad_jax.solvers import schedules, training
 from rad_jax.solvers.report import Report
 from rad_jax.solvers.watch import Watch
+from rad_jax.wild_rows import parse_wild_rows
 
 DEFAULT_STEPS = 400
 DEFAULT_RATE = 3e-3
@@ -47,11 +48,12 @@ class Gradient:
     schedule: Any = setting(optional(schedules.parse), static=True)
     steps: int | None = setting(optional(whole(1, MAX_STEPS)), static=True)
     epochs: float | None = setting(optional(real(0, ends="()")), static=True)
-    batch_size: sampling.BatchSize = setting(sampling.parse_batch_size, static=True)
+    batch_size: sampling.BatchSize | str = setting(sampling.parse_batch_size, static=True)
     augment: Any = setting(_parse_augment, static=True)
     average: bool = setting(flag, static=True)
     patience: Any = setting(optional(whole(1)))
     check_every: int | None = setting(optional(whole(1)), static=True)
+    wild_rows: str | None = setting(parse_wild_rows, static=True)
 
     def check(self) -> None:
         """Refuse settings that would have no effect."""
@@ -79,7 +81,7 @@ class Gradient:
         if self.augment != "auto":
             return self.augment
         # A shift would mix up a sequence's variables, or a small image's few pixels.
-        is_picture = networks.is_image(row_shape) and min(row_shape[:2]) >= 16
+        is_picture = pixels.is_image(row_shape) and min(row_shape[:2]) >= 16
         is_picture = is_picture and (len(row_shape) == 3 or row_shape[0] == row_shape[1])
         return DEFAULT_AUGMENTATION if is_picture and model.built_in(row_shape) else None
 
@@ -89,23 +91,30 @@ class Gradient:
         """What the model needs of the training rows, and what `solve` needs."""
         if self.patience is None and validation is not None:
             raise ValueError("validation is for early stopping, which is off. Set patience.")
+        recipe.model.refuse_channel_first(data.x.shape[1:])
         if self.patience is not None and validation is None:
-            data, validation = data.hold_out(key)
-        rates = schedules.table(self.schedule or "cosine", self._length(data))
+            data, validation = (part.bucketed() for part in data.hold_out(key))
+        size = self.rows_per_batch(data)
+        rates = schedules.table(self.schedule or "cosine", self._length(data, size))
+        is_counts = isinstance(self.batch_size, tuple)
+        layout = self.batch_size if is_counts else recipe.objective.batch_layout(size)
+        data = data.tamed(self.wild_rows)
+        validation = None if validation is None else validation.tamed(self.wild_rows)
         scaling, index = recipe.model.scaling(data), _index(data.groups)
         return scaling, jax.device_put(
-            training.Prepared(data.x, index, scaling, validation, rates, key)
+            training.Prepared(
+                data.x, index, scaling, validation, rates, key, training.Drawn(layout)
+            )
         )
 
-    def _length(self, data: Data) -> int:
-        size, steps = int(np.sum(self.batch_size)), self.steps or DEFAULT_STEPS
+    def rows_per_batch(self, data: Data) -> int:
+        """How many rows a batch from this data has."""
+        return _count(data) if self.batch_size == "all" else int(np.sum(self.batch_size))
+
+    def _length(self, data: Data, size: int) -> int:
+        steps = self.steps or DEFAULT_STEPS
         if self.epochs is not None:
-            if not data.full and checks.is_traced(data.groups):
-                raise ValueError(
-                    "Under jit, rows that may be padding can't be counted. Give steps."
-                )
-            rows = len(data.x) if data.full else np.count_nonzero(data.groups)
-            steps = math.ceil(self.epochs * rows / size)
+            steps = math.ceil(self.epochs * _count(data) / size)
         if steps > MAX_STEPS or (steps + training.ROUND) * size >= 2**31:
             raise ValueError(
                 f"The fit has {steps:,} steps of {size:,} rows, but the limits are {MAX_STEPS:,} "
@@ -137,7 +146,12 @@ class Gradient:
 
         checkpoint, done = watch.checkpoint, 0
         if checkpoint:
-            done, state = checkpoint.restore(state)
+
+            def first_risks(count: int) -> np.ndarray:
+                return np.asarray(call(training.advance, fresh, 0, count).history)[:count, 0]
+
+            fresh = state
+            done, state = checkpoint.restore(fresh, first_risks)
         try:
             for first, last in watch.strides(done, total, every):
                 moved = call(training.advance, state, first, last)
@@ -165,7 +179,7 @@ class Gradient:
         if on_cpu():
             return Batch()  # Runs side by side on threads beat vmap, as each stays in cache.
         shape = data.x.shape[1:]
-        rows = jax.ShapeDtypeStruct((int(np.sum(self.batch_size)), *shape), data.x.dtype)
+        rows = jax.ShapeDtypeStruct((self.rows_per_batch(data), *shape), data.x.dtype)
 
         def kept_for_gradient(x: Array) -> Any:
             key = jax.random.key(0)
@@ -181,6 +195,15 @@ class Gradient:
         settings = max(1, min(wanted.settings, memory // run_bytes))
         seed_bytes = settings * run_bytes + self.split_bytes(recipe, data)
         return Batch(max(1, min(wanted.seeds, memory // seed_bytes)), settings)
+
+
+def _count(data: Data) -> int:
+    if (rows := data.count_rows()) is None:
+        raise ValueError(
+            "Under jit, rows that may be padding can't be counted. Give steps, and a batch_size "
+            "other than 'all'."
+        )
+    return rows
 
 
 _index = jax.jit(sampling.RowIndex.of)

@@ -50,8 +50,9 @@ class Problem(NamedTuple):
             value += jnp.maximum(self._combined(self.bracket, theta), 0)
         return value if self.lasso is None else value + self.lasso @ abs(theta)
 
-    def evaluate(self, theta: Array, width: Array) -> tuple[Array, Array]:
-        """The gradient with kinks rounded to this width, and what that rounding may cost."""
+    def evaluate(self, theta: Array, width: Array) -> tuple[Array, Array, Array]:
+        """The gradient with kinks rounded to this width, what that rounding may cost, and roughly
+        what the weights gain over a constant score."""
         coefficients, gradient, rounding = self.plain, self.ridge * theta, jnp.zeros_like(width)
         if self.bracket is not None:
             bracket = self._combined(self.bracket, theta)
@@ -69,7 +70,9 @@ class Problem(NamedTuple):
                 curved, moved**2, moved / 2
             )
         of_risk, of_kinks = self._risk_gradient(coefficients, theta, width)
-        return gradient + of_risk, rounding + of_kinks
+        # Optimal weights gain at least their own L2 penalty. With none, their size stands in.
+        curvature = self.ridge / 2 + jnp.diagonal(self.design.moments[1]) / 100
+        return gradient + of_risk, rounding + of_kinks, curvature.at[-1].set(0) @ theta**2
 
     def _risk_gradient(
         self, coefficients: Array, theta: Array, width: Array
@@ -104,17 +107,22 @@ class Problem(NamedTuple):
             return theta
         return jnp.where((self.lasso > 0) & (abs(theta) < self.zone(width)), 0, theta)
 
-    def nearly_constant(self, like: Array, spread: Array) -> Array:
-        """The best constant score, plus the weights of `like` shrunk to scores of this spread."""
-        levels = jnp.arange(-128, 129, dtype=like.dtype) / 8
+    def best_constant(self, has_intercept: bool) -> tuple[Array, Array]:
+        """The best constant score among the eighths from -16 to 16, and its objective."""
+        levels = has_intercept * jnp.arange(-128, 129, dtype=self.ridge.dtype) / 8
         means = self.loss(jnp.outer(self.design.signs, levels))
-        risks = self.plain @ means
+        values = self.plain @ means + self.ridge[-1] * levels**2 / 2
         if self.bracket is not None:
-            risks += jnp.maximum(self.bracket @ means, 0)
-        level = levels[jnp.argmin(risks + abs(levels) * spread / 100)]
-        direction = like.at[-1].set(0)
-        size = jnp.sqrt(direction @ self.design.moments.mean(0) @ direction)
-        return (direction * jnp.minimum(1, spread / size)).at[-1].set(level)
+            values += jnp.maximum(self.bracket @ means, 0)
+        if self.lasso is not None:
+            values += self.lasso[-1] * abs(levels)
+        return levels[values.argmin()], values.min()
+
+    def score_moments(self, theta: Array) -> tuple[Array, Array]:
+        """The mean and the standard deviation of the training rows' scores."""
+        moments, weights = self.design.moments.sum(0), theta.at[-1].set(0)
+        pulled = moments @ weights / moments[-1, -1]
+        return theta[-1] + pulled[-1], jnp.sqrt(abs(pulled @ weights - pulled[-1] ** 2))
 
 
 def _sum(values: Array) -> Array:

@@ -1,9 +1,10 @@
 """BFGS for an objective whose kinks can be rounded.
 
 It works in whitened coordinates, so that neither the features' units nor their correlations slow
-it. Kinks are rounded ever more finely, until the rounding costs less than the tolerance. The line
-search, the steps and the rounding advance in one flat loop with one gradient a turn, which keeps
-the program small and a batch's runs from waiting on each other.
+it. Kinks are rounded ever more finely, until the rounding costs less than the tolerance, and little
+beside what the weights gain over a constant score. The line search, the steps and the rounding
+advance in one flat loop with one gradient a turn, which keeps the program small and a batch's runs
+from waiting on each other.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from rad_jax.solvers import line_search
 from rad_jax.status import Status
@@ -21,6 +23,13 @@ FIRST_WIDTH = 0.5
 NARROWING = 8.0
 FARTHEST = 1e6
 """A path longer than this, in units of the scores' spread, counts as unbounded."""
+ROUNDING_PER_GAIN = 0.05
+"""Where the weights gain less than the tolerance, coarser rounding than this would decide them."""
+
+
+def finest_width(dtype: DTypeLike) -> float:
+    """The narrowest rounding worth trying for the sake of faint weights, in this float type."""
+    return max(20 * float(jnp.finfo(dtype).eps), 1e-9)
 
 
 class _State(NamedTuple):
@@ -37,7 +46,7 @@ class _State(NamedTuple):
 
 
 def minimize(
-    evaluate: Callable[[Array, Array], tuple[Array, Array]],
+    evaluate: Callable[[Array, Array], tuple[Array, Array, Array]],
     start: Array,
     whiten: Array,
     smooth: Any,
@@ -47,7 +56,8 @@ def minimize(
     """Find a stationary point.
 
     Args:
-        evaluate: (θ, width) -> the rounded objective's gradient, and what the rounding may cost.
+        evaluate: (θ, width) -> the rounded objective's gradient, what the rounding may cost, and
+            roughly what θ gains over a constant score.
         start: The first θ.
         whiten: W, with WᵀW a guess at the inverse Hessian.
         smooth: Whether the objective has no kinks to round.
@@ -61,7 +71,7 @@ def minimize(
     def turn(s: _State) -> _State:
         moved = s.search.step * s.direction
         theta = s.theta + moved @ whiten
-        gradient, rounding = evaluate(theta, s.width)
+        gradient, rounding, gain = evaluate(theta, s.width)
         gradient = whiten @ gradient
         slope, steepness = gradient @ s.direction, jnp.sqrt(gradient @ gradient)
         accept = (s.search.step == 0) | line_search.accepts(s.search, slope)
@@ -71,7 +81,8 @@ def minimize(
         travelled = s.travelled + jnp.sqrt(moved @ moved)
         noise = jnp.finfo(start.dtype).eps / s.width
         noise = jnp.maximum(noise, jnp.minimum(noise * travelled, 10 * tolerance))
-        fine = rounding <= tolerance / 2
+        resolved = (rounding <= ROUNDING_PER_GAIN * gain) | (s.width <= finest_width(start.dtype))
+        fine = resolved & (rounding <= tolerance / 2)
         flat = steepness <= jnp.maximum(jnp.where(fine, tolerance, s.width / 4), noise)
         narrow = flat & ~fine
 

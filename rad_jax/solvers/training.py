@@ -1,5 +1,6 @@
 """The one gradient loop: pure functions of a single run, in the form that `Batch.lift` takes."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -11,14 +12,22 @@ from rad_jax import metrics
 from rad_jax.data import Data, Groups
 from rad_jax.devices import Team
 from rad_jax.models.adapters import Variables
-from rad_jax.sampling import RowIndex, stream
-from rad_jax.solvers import convolutions, statistics
+from rad_jax.sampling import BatchSize, RowIndex, stream
+from rad_jax.solvers import convolutions, frozen, statistics
 from rad_jax.solvers.report import Report
 from rad_jax.status import Status
 
 ROUND = 64
 """How many steps' batches are drawn at once."""
 CALIBRATION_BATCHES = 8
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Drawn:
+    """How batches are drawn: a number of shuffled rows, or a count from each group."""
+
+    size: BatchSize
 
 
 class Prepared(NamedTuple):
@@ -31,6 +40,7 @@ class Prepared(NamedTuple):
     rates: Array
     """The schedule's multiplier at each step. Its length is the number of steps."""
     key: Array
+    drawn: Drawn
     team: Team | None = None
     """The devices that share out each batch's rows, in a data-parallel fit."""
 
@@ -75,9 +85,9 @@ def begin(recipe: Any, p: Prepared, _: None) -> State:
     return State(variables, optimizer, average, history, best)
 
 
-def _draw(recipe: Any, p: Prepared, steps: Array) -> tuple[Array, Array, Array]:
+def _draw(p: Prepared, steps: Array) -> tuple[Array, Array, Array]:
     """For each of these steps: its rows, their groups, and keys for augmentation and dropout."""
-    rows, group = p.rows.batches(recipe.solver.batch_size, stream(p.key, 1), steps)
+    rows, group = p.rows.batches(p.drawn.size, stream(p.key, 1), steps)
     keys = jax.vmap(lambda step: jax.random.split(jax.random.fold_in(stream(p.key, 2), step)))(
         steps
     )
@@ -99,22 +109,26 @@ def _inputs(recipe: Any, p: Prepared, rows: Array, key: Array) -> Array:
 def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -> State:
     """Take the steps from `first` up to `last`."""
     objective, solver = recipe.objective.settled(p.rows.sizes), recipe.solver
+    is_shuffled = isinstance(p.drawn.size, int)
 
     def step(at: Array, state: State, rows: Array, group: Array, keys: Array) -> State:
         params = state.variables.params
         x, groups = _inputs(recipe, p, rows, keys[0]), Groups(*(group == g for g in range(3)))
 
+        reached = frozen.Reached()
+
         def descended(params: Any) -> tuple[Array, Any]:
             # All groups go through in one call, or batch norm would erase their difference.
             scores, moved = recipe.model.forward(
-                p.scaling, state.variables._replace(params=params), x, keys[1]
+                p.scaling, state.variables._replace(params=reached.watch(params)), x, keys[1]
             )
-            target, record = objective.on_batch(scores, groups, p.rows.sizes)
+            target, record = objective.on_batch(scores, groups, p.rows.sizes, is_shuffled)
             return target + recipe.penalty.value(params), (moved, record)
 
         (value, (others, record)), gradient = convolutions.fast_on_cpu(
             lambda: jax.value_and_grad(descended, has_aux=True)(params)
         )
+        gradient = reached.pick(gradient, optax.tree.zeros_like(gradient))
         transformation = solver.transformation(p.rates[at])
         updates, optimizer = transformation.update(
             gradient,
@@ -124,11 +138,11 @@ def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -
             grad=gradient,
             value_fn=lambda w: descended(w)[0],
         )
-        params = optax.apply_updates(params, updates)
+        params = reached.pick(optax.apply_updates(params, updates), params)
         average = state.average
         if average is not None:
             # A mean that weighs step t by t², in which the start soon counts for nothing.
-            average = optax.incremental_update(params, average, 3 / (at + 3))
+            average = reached.pick(optax.incremental_update(params, average, 3 / (at + 3)), average)
         history = state.history.at[at].set(record)
         return State(
             state.variables._replace(params=params, state=others),
@@ -140,7 +154,7 @@ def advance(recipe: Any, p: Prepared, state: State, first: Array, last: Array) -
 
     def one_round(number: Array, state: State) -> State:
         start = first + number * ROUND
-        drawn = _draw(recipe, p, start + jnp.arange(ROUND))
+        drawn = _draw(p, start + jnp.arange(ROUND))
 
         def body(i: Array, state: State) -> State:
             return step(start + i, state, *(part[i] for part in drawn))
@@ -180,7 +194,7 @@ def _current(recipe: Any, p: Prepared, state: State) -> Variables:
 
         return statistics.of_batch(training_pass, averaged.state)
 
-    found = jax.lax.map(measure, _draw(recipe, p, jnp.arange(CALIBRATION_BATCHES)))
+    found = jax.lax.map(measure, _draw(p, jnp.arange(CALIBRATION_BATCHES)))
     return averaged._replace(state=statistics.pooled(found, averaged.state))
 
 

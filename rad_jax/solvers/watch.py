@@ -5,49 +5,11 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-
-from rad_jax import archives, trees
+from rad_jax.solvers.checkpoint import Checkpoint
 
 STRIDE_SECONDS = 2
-WORK_PER_SAVE = 50
-"""Training goes on for this many times as long as the last save took, before the next."""
-
-
-class Checkpoint:
-    """A file with a fit's state. Randomness is keyed by step, so a resumed fit is the same fit."""
-
-    def __init__(self, path: archives.PathLike, identity: str) -> None:
-        self.path, self.identity = Path(path).expanduser(), identity
-        self._due = 0.0
-
-    def restore(self, fresh: Any) -> tuple[int, Any]:
-        """The number of steps done and the state after them, given the state before any."""
-        if not self.path.exists():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            return 0, fresh
-        with archives.read(self.path, "checkpoint") as (header, arrays):
-            if header["identity"] == self.identity:
-                leaves = trees.PLAIN.decode(header["state"], arrays)
-                return header["step"], jax.tree.unflatten(jax.tree.structure(fresh), leaves)
-        raise ValueError(
-            f"{self.path} is the checkpoint of a fit with another recipe, data or key. "
-            "Give another path, or delete it to start again."
-        )
-
-    def save(self, step: int, state: Any, if_due: bool = False) -> None:
-        """Replace the file."""
-        started = time.monotonic()
-        if if_due and started < self._due:
-            return
-        arrays: dict[str, Any] = {}
-        leaves = trees.PLAIN.encode(jax.tree.leaves(state), arrays)
-        header = {"identity": self.identity, "step": step, "state": leaves}
-        archives.write(self.path, "checkpoint", header, arrays)
-        self._due = started + WORK_PER_SAVE * (time.monotonic() - started)
 
 
 class Watch(NamedTuple):

@@ -13,8 +13,9 @@ from jax import Array
 
 from rad_jax import metrics
 from rad_jax.batching import Batch
+from rad_jax.behaviours import stamped
 from rad_jax.devices import on_cpu
-from rad_jax.fitting import Fitted, predict
+from rad_jax.fitted import Fitted, predict
 from rad_jax.protocols.task import draw, key_of
 from rad_jax.solvers.watch import Watch
 from rad_jax.status import Status
@@ -53,6 +54,7 @@ class Prepared(NamedTuple):
     """The model's features, and the test rows."""
     is_anomaly: np.ndarray
     columns: Any
+    brightness: np.float32 | None
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,10 @@ class Evaluator:
         recipe, key = self.family.recipe, key_of(seed)
         split, columns = draw(self.family.task, key, recipe.columns)
         features, train = recipe.solver.prepare(recipe, split.train, key)
-        return Prepared(train, (features, split.x_test), np.asarray(split.is_anomaly), columns)
+        brightness = split.train.brightness() if "model" in self.outputs.keep else None
+        return Prepared(
+            train, (features, split.x_test), np.asarray(split.is_anomaly), columns, brightness
+        )
 
     def _batches(
         self, wave: list[Job], batch: Batch, splits: dict[int, Prepared]
@@ -115,6 +120,8 @@ class Evaluator:
             for place, (blocks, params, report, scores) in enumerate(group):
                 reported = report.status, report.objective, report.steps
                 columns = [np.asarray(part).ravel() for part in (*reported, *found[:, :, place])]
+                if (columns[3] == 0.5).any():
+                    columns[0] = _with_collapses(columns[0], scores)
                 if one_class.any():
                     ended = one_class & _USABLE[columns[0]]
                     columns[0] = np.where(ended, Status.ONE_CLASS_TEST, columns[0])
@@ -155,8 +162,17 @@ class Evaluator:
                 elif what == "model":
                     recipe, (features, rows) = self.settings[run // len(self.seeds)][0], split.test
                     params, report = _lane(solved, batch, lane)
-                    thing = Fitted(recipe, features, params, report, rows.shape[1:], split.columns)
+                    recipe = stamped(recipe, self.family.recipe._stamp)
+                    described = rows.shape[1:], split.columns, split.brightness
+                    thing = Fitted(recipe, features, params, report, *described)
                 piece.kept.setdefault(run, {})[what] = thing
+
+
+def _with_collapses(statuses: np.ndarray, scores: Array) -> np.ndarray:
+    """Any model has collapsed if it scores all test rows alike, as a dead network does."""
+    by_run = np.asarray(scores).reshape(len(statuses), -1)
+    is_constant = (by_run == by_run[:, :1]).all(1)
+    return np.where(is_constant & _USABLE[statuses], Status.COLLAPSED, statuses)
 
 
 def _quick_groups(started: Iterator[Any]) -> Iterator[list[Any]]:
@@ -179,7 +195,8 @@ def _lane(tree: Any, batch: Batch, lane: Any) -> Any:
 
 
 def _shapes(split: Prepared) -> tuple[Any, ...]:
-    return tuple(np.shape(leaf) for leaf in jax.tree.leaves(split[:3]))
+    leaves, structure = jax.tree.flatten(split[:3])
+    return structure, *map(np.shape, leaves)
 
 
 @jax.jit

@@ -10,6 +10,8 @@ import jax
 import numpy as np
 
 from rad_jax import blas, programs
+from rad_jax.behaviours import Tracer, stamped
+from rad_jax.devices import float64
 from rad_jax.protocols.task import draw, key_of
 from rad_jax.solvers.watch import Watch
 from rad_jax.sweeps import evaluate, plan
@@ -17,7 +19,7 @@ from rad_jax.sweeps.grid import Setting
 from rad_jax.sweeps.records import Chunk, Outputs
 
 CHUNK_SECONDS = 0.5
-"""The runs that finish within this time make one chunk."""
+"""The runs that finish within this time are handed over together."""
 
 
 class Engine(NamedTuple):
@@ -29,14 +31,19 @@ class Engine(NamedTuple):
     devices: Sequence[Any]
     memory: int | None
 
-    def run(self, family: plan.Family, todo: np.ndarray, record: Callable[[Chunk], None]) -> None:
+    def run(
+        self, family: plan.Family, todo: np.ndarray, record: Callable[[Chunk], None], tracer: Tracer
+    ) -> None:
         """Do a family's runs in the mask `todo`, clearing each as it is recorded."""
         members = list(family.recipes)
         if not todo[members].any():
             return
         programs.make_room()
-        planner = plan.Planner(family, todo)
         sample = draw(family.task, key_of(self.seeds[0]))[0].train
+        if stamp := tracer.stamp(family.recipe, sample):
+            recipes = {place: stamped(recipe, stamp) for place, recipe in family.recipes.items()}
+            family = family._replace(recipes=recipes)
+        planner = plan.Planner(family, todo)
         pace = planner.pace(sample, self.devices, self.memory)
         del sample
 
@@ -49,7 +56,7 @@ class Engine(NamedTuple):
             evaluator = evaluate.Evaluator(family, self.settings, self.seeds, self.outputs, watch)
             try:
                 self._on_threads(evaluator, planner.waves(pace), pace, finish)
-            except (MemoryError, jax.errors.JaxRuntimeError) as error:
+            except (MemoryError, ValueError, jax.errors.JaxRuntimeError) as error:
                 if not _is_out_of_memory(error):
                     raise
                 if (halved := pace.halved()) is None:
@@ -79,7 +86,7 @@ class Engine(NamedTuple):
 
         def work() -> None:
             try:
-                with jax.enable_x64(x64), jax.default_device(device):  # Each is a thread's own.
+                with float64(x64), jax.default_device(device):  # Each is a thread's own.
                     for wave in iter(next_wave, None):
                         for piece in evaluator.run(wave, pace.batch):
                             finished.append(piece)  # At once, for the next hand-over.
@@ -113,5 +120,8 @@ class Engine(NamedTuple):
 
 
 def _is_out_of_memory(error: BaseException) -> bool:
+    """JAX reports a full device as its own runtime error, or as a plain ValueError."""
     text = str(error).lower()
+    if isinstance(error, ValueError):
+        return text.startswith("resource_exhausted")
     return isinstance(error, MemoryError) or "resource_exhausted" in text or "out of memory" in text

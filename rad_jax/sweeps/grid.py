@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -54,7 +55,7 @@ def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
     for point in points:
         label, method = _method(point.get("method", recipe))
         task_label, base = _task(point.get("task", task), task)
-        of_method = settings.names(*map(type, vars(method).values()))
+        of_method = settings.names(*map(type, method.parts))
         of_task = tuple(settings.current(base)) if isinstance(base, Task) else ()
         settings.refuse_unknown("grid key", point, (*of_method, *of_task, "method", "task"))
         changed = method.replace(**{k: v for k, v in point.items() if k in of_method})
@@ -83,6 +84,8 @@ def _task(task: Any, named: Any) -> tuple[Any, Any]:
 
 def _method(method: Any) -> tuple[Any, Recipe]:
     """The label and the recipe of a grid's method: a recipe, an estimator, or (name, either)."""
+    if isinstance(method, tuple) and (len(method) != 2 or isinstance(method[0], Recipe)):
+        raise ValueError("A setting has one method, or (name, method). Put several in a list.")
     label, method = method if isinstance(method, tuple) else (method, method)
     return label, method if isinstance(method, Recipe) else baseline(method)
 
@@ -103,20 +106,31 @@ def _axis(name: str, values: Any) -> Any:
     """The values of one key. A lone value is held fixed, and a dict names its values."""
     if isinstance(values, Mapping):
         return list(values.items())
-    is_counts = (
-        name == "batch_size" and type(values) is tuple and list(map(type, values)) == [int] * 3
-    )
+    if type(values) is tuple and _could_be_one_value(name, values):
+        shown = ", ".join(repr(v) if np.isscalar(v) else "..." for v in values)
+        raise ValueError(
+            f"The grid's {name} is a tuple, which could be one value or several. Write "
+            f"[({shown})] for one setting, or [{shown}] for {len(values)}."
+        )
     is_object = any(hasattr(values, method) for method in ("fit", "init"))  # Optimizers are tuples.
     is_plain = (
         isinstance(values, str)
         or not isinstance(values, Iterable)
         or getattr(values, "ndim", 1) == 0
     )
-    if is_counts or is_object or is_plain:
+    if is_object or is_plain:
         return [values]
     return (
         values if hasattr(values, "__len__") else list(itertools.islice(values, MAX_SETTINGS + 1))
     )
+
+
+def _could_be_one_value(name: str, values: tuple[object, ...]) -> bool:
+    """Whether a tuple has the form of three counts, or of a label with its method or task."""
+    if name == "batch_size":
+        return len(values) == 3 and all(isinstance(v, numbers.Real) for v in values)
+    is_pair = name in ("method", "task") and len(values) == 2
+    return is_pair and isinstance(values[0], str) and not np.isscalar(values[1])
 
 
 def _refuse_size(count: int, seeds: int) -> None:

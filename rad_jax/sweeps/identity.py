@@ -1,21 +1,22 @@
 """What identifies a run: its recipe, data, protocol and seed, whatever grid it came in."""
 
+import functools
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
-from rad_jax import checks
-from rad_jax.fingerprints import Digester, digest
+from rad_jax import behaviours, checks
+from rad_jax.data import Split
+from rad_jax.fingerprints import Digester, digest, library_digest
 from rad_jax.protocols.task import Task, draw, key_of
 from rad_jax.recipes import arguments, fingerprint
+from rad_jax.sweeps import probes
 from rad_jax.sweeps.grid import Setting
 from rad_jax.sweeps.records import Outputs
-
-REVISION = 1
-"""Raise it when a release changes what a run gives, so that older results aren't reused."""
 
 
 class Manifest(NamedTuple):
@@ -51,14 +52,17 @@ def task_numbers(settings: Sequence[Setting]) -> np.ndarray:
 def manifest(settings: Sequence[Setting], seeds: Sequence[int], outputs: Outputs) -> Manifest:
     """Identify the runs of a sweep."""
     digester, keys = Digester(), sorted(settings[0].cells)
-    recipes = _numbers(fingerprint(setting.recipe, digester) for setting in settings)
-    if digester.met_own_code:
-        _forget_edited_code(settings, digester)
+    own_code = _OwnCode()
+    recipes = _numbers(fingerprint(own_code.arguments(setting), digester) for setting in settings)
 
     config = jax.config.values
     randomness = config["jax_default_prng_impl"], config.get("jax_threefry_partitionable", True)
-    context = digest((REVISION, checks.float_type().name, randomness))
-    metrics = {name: digester(metric) for name, metric in outputs.metrics.items()}
+    context = digest((library_digest(), checks.float_type().name, randomness))
+    first_split = functools.partial(own_code.first_split, settings[0].task)
+    metrics = {
+        name: digester((metric, probes.of_metric(metric, first_split)))
+        for name, metric in outputs.metrics.items()
+    }
     meanings = {"study": digest((context, keys, metrics))}
 
     def outside_grid(values: dict[str, Any]) -> str:
@@ -67,7 +71,7 @@ def manifest(settings: Sequence[Setting], seeds: Sequence[int], outputs: Outputs
     for setting in settings:
         for key, cell in ({"method": None} | setting.cells).items():
             if (key == "method" or isinstance(cell, str)) and f"{key}={cell}" not in meanings:
-                given = arguments(setting.recipe)
+                given = own_code.arguments(setting)
                 meaning = outside_grid(given) if key == "method" else digester(given.get(key))
                 meanings[f"{key}={cell}"] = meaning
 
@@ -94,21 +98,39 @@ def manifest(settings: Sequence[Setting], seeds: Sequence[int], outputs: Outputs
     )
 
 
+class _OwnCode:
+    """Finds what the user's own parts do, each once."""
+
+    def __init__(self) -> None:
+        self._tracer = behaviours.Tracer()
+        self._probed: dict[tuple[int, str | None, int], str | None] = {}
+        self._last_split: tuple[object, Split] | None = None
+
+    def first_split(self, task: Callable[[Array], Split]) -> Split:
+        """Seed 0's split, whichever seeds are asked for, so that more seeds reuse the old runs."""
+        if self._last_split is None or self._last_split[0] is not task:
+            self._last_split = task, draw(task, key_of(0))[0]
+        return self._last_split[1]
+
+    def arguments(self, setting: Setting) -> dict[str, object]:
+        """A setting's `arguments`, with what the user's code does in place of that code."""
+        recipe, task, given = setting.recipe, setting.task, arguments(setting.recipe)
+        if "estimator" in given:
+            key = id(given["estimator"]), given["rows"], id(task)
+            if key not in self._probed:
+                (digester := Digester())(given["estimator"])
+                split = functools.partial(self.first_split, task)
+                self._probed[key] = (
+                    probes.of_estimator(recipe, split) if digester.met_own_code else None
+                )
+            return given | {"probe": self._probed[key]}
+        own = behaviours.own_parts(recipe)
+        if not own:
+            return given
+        data = None if own.keys() == {"loss"} else self.first_split(task).train
+        return given | self._tracer.of_recipe(recipe, data)
+
+
 def _numbers(texts: Iterable[str]) -> np.ndarray:
     hashes = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
     return np.frombuffer(b"".join(hashes), "<u8")
-
-
-_COMPILED: dict[Any, str] = {}
-
-
-def _forget_edited_code(settings: Sequence[Setting], digester: Digester) -> None:
-    """JAX caches a function's program by identity, and would miss a change to a global in it."""
-    examples = {jax.tree.structure(setting.recipe): setting.recipe for setting in settings}
-    now = {
-        structure: digester([v for v in arguments(recipe).values() if not np.isscalar(v)])
-        for structure, recipe in examples.items()
-    }
-    if not now.items() <= _COMPILED.items():
-        jax.clear_caches()
-        _COMPILED.update(now)

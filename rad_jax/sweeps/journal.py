@@ -1,32 +1,31 @@
-"""A sweep's folder. Files are only ever added, whole and under new names, so nothing needs a lock.
+"""A sweep's folder. Each file has one writer, and is written whole, so nothing needs a lock.
 
 `sweeps/` has a manifest for each distinct call, and `chunks/` has the results, by run.
 """
 
-import functools
 import time
-import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from rad_jax import archives, storage
+from rad_jax import archives
 from rad_jax.fingerprints import digest
+from rad_jax.locations import Location, PathLike, locate
+from rad_jax.sweeps.chunks import ChunkWriter, column_names, note_kept
 from rad_jax.sweeps.identity import Manifest
-from rad_jax.sweeps.records import METRICS, REPORTED, Chunk, Ledger
+from rad_jax.sweeps.records import Ledger
 
 T = TypeVar("T")
 _ARRAYS = ("recipes", "tasks", "splits")
 
 
 class Journal:
-    """Reads and writes one folder."""
+    """Reads and writes one folder, on a disk or at a URL."""
 
-    def __init__(self, directory: archives.PathLike) -> None:
-        self.folder = Path(directory).expanduser().absolute()
+    def __init__(self, directory: PathLike) -> None:
+        self.folder = locate(directory)
 
     def announce(self, manifest: Manifest) -> None:
         """Record a call of `sweep`, as the latest."""
@@ -40,36 +39,25 @@ class Journal:
     def manifests(self) -> list[Manifest]:
         """Every call, the latest first."""
 
-        def parse(_: Path, header: Any, arrays: Any) -> tuple[float, Manifest]:
+        def parse(_: Location, header: Any, arrays: Any) -> tuple[float, Manifest]:
             fields = {k: (arrays if k in _ARRAYS else header)[k] for k in Manifest._fields}
             return header["started"], Manifest(**fields)
 
         return [found for _, found in sorted(self._each("sweep", parse), key=lambda m: -m[0])]
 
-    def add(
-        self, chunk: Chunk, runs: np.ndarray, metrics: Mapping[str, str], ledger: Ledger
-    ) -> None:
-        """Write a chunk, given each run's identity, and note in the ledger what it keeps."""
-        arrays = {"runs": runs.flat[chunk.runs], "values": chunk.values}
-        kept = [
-            {what: _encode(what, thing, arrays) for what, thing in chunk.kept[run].items()}
-            for run in (chunk.runs if chunk.kept else ())
-        ]
-        path = self.folder / "chunks" / f"{uuid.uuid4().hex}.npz"
-        header = {"columns": _columns(metrics), "kept": kept}
-        archives.write(path, "chunk", header, arrays)
-        for place, (run, things) in enumerate(zip(chunk.runs.tolist(), kept, strict=False)):
-            _note_kept(ledger, run, path, place, things)
+    def writer(self, manifest: Manifest, ledger: Ledger) -> ChunkWriter:
+        """What saves the new runs of this call."""
+        return ChunkWriter(self.folder / "chunks", manifest.runs, manifest.metrics, ledger)
 
     def fill(
         self, ledger: Ledger, runs: np.ndarray, metrics: Mapping[str, str], keep: Iterable[str] = ()
     ) -> None:
         """Enter those of `runs` that are stored with these metrics and kept things."""
-        columns, wanted = _columns(metrics), runs.ravel()
+        columns, wanted = column_names(metrics), runs.ravel()
         order = wanted.argsort()
         ranked = wanted[order]
 
-        def parse(path: Path, header: Any, arrays: Any) -> Any:
+        def parse(path: Location, header: Any, arrays: Any) -> Any:
             if not set(columns) <= set(header["columns"]):
                 return None
             places = [header["columns"].index(name) for name in columns]
@@ -86,10 +74,12 @@ class Journal:
                 for run, place in zip(
                     found.tolist(), places.tolist() if kept else (), strict=False
                 ):
-                    _note_kept(ledger, run, path, place, kept[place])
+                    note_kept(ledger, run, path, place, kept[place])
 
-    def _each(self, kind: str, parse: Callable[[Path, Any, Any], T]) -> Iterator[T]:
-        for path in sorted((self.folder / f"{kind}s").glob("[!.]*.npz")):
+    def _each(self, kind: str, parse: Callable[[Location, Any, Any], T]) -> Iterator[T]:
+        folder = self.folder / f"{kind}s"
+        names = [path.name for path in folder.iterdir()] if folder.exists() else []
+        for path in (folder / n for n in sorted(names) if n.endswith(".npz") and n[0] != "."):
             try:
                 with archives.read(path, kind) as (header, arrays):
                     parsed = parse(path, header, arrays)
@@ -97,27 +87,3 @@ class Journal:
                 warnings.warn(f"Skipping {path}, as damaged: {error.__cause__}.", stacklevel=4)
             else:
                 yield parsed
-
-
-def _columns(metrics: Mapping[str, str]) -> list[str]:
-    """A chunk's column names. The user's metrics go by their digests."""
-    return [*REPORTED, *METRICS, *metrics.values()]
-
-
-def _encode(what: str, thing: Any, arrays: dict[str, Any]) -> Any:
-    if what == "model":
-        if getattr(thing.recipe.model, "on_host", False):
-            return None  # A baseline can't be stored, and is fitted again when asked for.
-        thing = storage.describe(thing)
-    return storage.CODEC.encode(thing, arrays)
-
-
-def _note_kept(ledger: Ledger, run: int, path: Path, place: int, things: Mapping[str, Any]) -> None:
-    for what, stored in things.items():
-        if stored is not None:
-            ledger.kept[run, what] = functools.partial(_fetch, path, place, what)
-
-
-def _fetch(path: Path, place: int, what: str) -> Any:
-    with archives.read(path, "chunk") as (header, arrays):
-        return storage.CODEC.decode(header["kept"][place][what], arrays)

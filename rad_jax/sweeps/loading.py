@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rad_jax.archives import PathLike
+from rad_jax.locations import PathLike
 from rad_jax.settings import whole
 from rad_jax.sweeps.identity import Manifest
 from rad_jax.sweeps.journal import Journal

@@ -30,7 +30,7 @@ class Outputs(NamedTuple):
         refuse_unknown("thing to keep", keep, KEEPABLE)
         if not isinstance(metrics, Mapping) or not all(map(callable, metrics.values())):
             raise TypeError("metrics must be a dict of functions of (scores, is_anomaly), by name.")
-        taken = {"seed", "runs", "failed", *REPORTED, *METRICS, *grid_keys}
+        taken = {"seed", "runs", "failed", "collapsed", *REPORTED, *METRICS, *grid_keys}
         if clash := [name for name in metrics if name in taken or not isinstance(name, str)]:
             raise ValueError(f"A metric can't be called {clash[0]!r}. Give it another name.")
         return cls(metrics, keep)

@@ -8,7 +8,8 @@ import numpy as np
 
 from rad_jax import storage
 from rad_jax.data import Split
-from rad_jax.fitting import Fitted, fit, score
+from rad_jax.fitted import Fitted, score
+from rad_jax.fitting import fit
 from rad_jax.protocols.task import key_of
 from rad_jax.settings import refuse_unknown
 from rad_jax.status import Status
@@ -85,10 +86,11 @@ class SweepResult:
         return xr.Dataset({k: (list(coords), spread(v)) for k, v in self._shown().items()}, coords)
 
     def summary(self) -> "pd.DataFrame":
-        """A row a setting: each metric's mean and standard error over seeds, and two counts.
+        """A row a setting: each metric's mean and standard error over seeds, and three counts.
 
         `runs` is the number of runs behind the means. `failed` is the number whose status reports
-        a problem; of those, only runs that met the step limit count in the means.
+        a problem. Of those, runs that met the step limit count in the means, and so do the
+        `collapsed` ones, which score all rows alike and have an AUROC of 0.5.
         """
         table = self._settings()
         for name in self.metrics:
@@ -96,6 +98,7 @@ class SweepResult:
         table["runs"] = np.isfinite(self.columns["auroc"]).sum(1)
         failed = np.array([not status.ok for status in Status])[self.columns["status"]]
         table["failed"] = (failed & self._finished).sum(1)
+        table["collapsed"] = self._collapsed
         return table
 
     def table(
@@ -111,6 +114,7 @@ class SweepResult:
 
         Among settings that met the same splits, the best is bold, and so is each that a paired
         t-test over the seeds can't tell from it. There is no correction for multiple tests.
+        A cell with collapsed runs ends in † and their number, which a note explains.
 
         Args:
             metric: What the cells show.
@@ -126,7 +130,9 @@ class SweepResult:
         values = self.columns[metric]
         tasks = np.zeros(len(values)) if self.tasks is None else self.tasks
         marked = tables.tied_with_best(values if best == "highest" else -values, tasks, alpha)
-        return tables.lay_out(self.settings, metric, values, marked, columns, digits)
+        return tables.lay_out(
+            self.settings, metric, values, marked, self._collapsed, columns, digits
+        )
 
     def to_markdown(self, metric: str = "auroc", **options: Any) -> str:
         """`table`, as Markdown."""
@@ -189,6 +195,10 @@ class SweepResult:
                 f"{', '.join(['seed', *self.settings[0]])}."
             )
         return int(runs[0])
+
+    @property
+    def _collapsed(self) -> np.ndarray:
+        return (self.columns["status"] == Status.COLLAPSED).sum(1)
 
     @property
     def _finished(self) -> np.ndarray:

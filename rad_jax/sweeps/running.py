@@ -1,5 +1,6 @@
 """The `sweep` function: from a user's grid, through the missing runs, to a result."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import jax
 from jax import Array
 
-from rad_jax.archives import PathLike
+from rad_jax.behaviours import Tracer
 from rad_jax.data import Split
 from rad_jax.devices import Team
 from rad_jax.fingerprints import digest
+from rad_jax.locations import PathLike
 from rad_jax.recipes import Recipe
 from rad_jax.settings import optional, whole
 from rad_jax.status import Status
@@ -51,7 +53,8 @@ def sweep(
             keys are the recipe's settings, the protocol's, "task", and "method", whose values
             replace the recipe: a list of recipes and estimators, or a dict that names them.
         seeds: How many seeds, from 0, or the seeds themselves.
-        directory: A folder for results, written as they come. Runs that it holds aren't repeated.
+        directory: A folder or a URL, such as "gs://bucket/runs", for results, which are written as
+            they come. Runs that it holds aren't repeated.
         metrics: More columns, by name: functions of NumPy's (scores, is_anomaly) to a number.
         keep: Any of "history", "scores" and "model", to have at hand without fitting again.
         memory: The working memory to plan for on each device, in bytes. By default, 1 GB on a CPU
@@ -89,16 +92,19 @@ def sweep(
     if is_shared:
         hosts.pool(ledger)
 
+    writer = journal.writer(manifest, ledger) if journal else None
+
     def record(chunk: Chunk) -> None:
-        if journal:
-            journal.add(chunk, runs, manifest.metrics, ledger)
+        if writer:
+            writer.add(chunk)
         else:
             for run, things in chunk.kept.items():
                 ledger.kept |= {(run, what): partial(things.get, what) for what in things}
         ledger.values[chunk.runs] = chunk.values
 
     if ledger.pending.any():
-        _run_missing(engine, ledger, record, progress and jax.process_index() == 0)
+        with writer or contextlib.nullcontext():
+            _run_missing(engine, ledger, record, progress and jax.process_index() == 0)
         if is_shared:
             hosts.pool(ledger)
     if (ledger.values[:, 0] == Status.MISSING_GROUP).all():
@@ -132,5 +138,6 @@ def _run_missing(
             record(chunk)
             bar.update(len(chunk.runs))
 
+        tracer = Tracer()
         for family in families:
-            engine.run(family, todo, record_and_show)
+            engine.run(family, todo, record_and_show, tracer)

@@ -11,7 +11,9 @@ from rad_jax.settings import real, whole
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"},
+    "†": r"\dag{}",
 }
+COLLAPSE_NOTE = "†n: n runs collapsed to a constant score."
 
 
 class Bold(str):
@@ -24,25 +26,34 @@ class Table(NamedTuple):
     rows: list[list[str]]
     labels: int
     """How many of the first columns hold labels."""
+    note: str = ""
+    """What stands under the table."""
 
     def markdown(self) -> str:
         """The table in Markdown."""
         special = r"[\\`*|<>\[\]&$~]|(?<![^\W_])_|_(?![^\W_])"  # An underscore in a word is safe.
         header, *body = self._cells(lambda text: re.sub(special, r"\\\g<0>", text), "**{}**")
         rule = [":--"] * self.labels + ["--:"] * (len(header) - self.labels)
-        return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
+        lines = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
+        return "\n".join([*lines, "", self.note] if self.note else lines)
 
     def latex(self) -> str:
         """The table as a LaTeX tabular that uses the booktabs package."""
-        cells = self._cells(lambda text: text.translate(str.maketrans(_LATEX)), r"\textbf{{{}}}")
+        cells = self._cells(_in_latex, r"\textbf{{{}}}")
         header, *body = (" & ".join(row) + r" \\" for row in cells)
         layout = "l" * self.labels + "r" * (len(cells[0]) - self.labels)
         top = rf"\begin{{tabular}}{{{layout}}}", r"\toprule", header, r"\midrule"
-        return "\n".join([*top, *body, r"\bottomrule", r"\end{tabular}"])
+        note = [rf"\multicolumn{{{len(layout)}}}{{l}}{{{_in_latex(self.note)}}} \\"] * bool(
+            self.note
+        )
+        return "\n".join([*top, *body, r"\bottomrule", *note, r"\end{tabular}"])
 
     def _cells(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
         return [
-            [bold.format(c) if isinstance(c, Bold) else escape(" ".join(c.split())) for c in row]
+            [
+                bold.format(escape(c)) if isinstance(c, Bold) else escape(" ".join(c.split()))
+                for c in row
+            ]
             for row in self.rows
         ]
 
@@ -51,6 +62,10 @@ class Table(NamedTuple):
 
     def _repr_markdown_(self) -> str:
         return self.markdown()
+
+
+def _in_latex(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX))
 
 
 def mean_and_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,16 +98,21 @@ def lay_out(
     metric: str,
     values: np.ndarray,
     marked: np.ndarray,
+    collapsed: np.ndarray,
     across: list[str],
     digits: int,
 ) -> Table:
-    """A cell a setting, with the keys in `across` spread over the columns."""
+    """A cell a setting, with the keys in `across` spread over the columns.
+
+    `marked` says which settings are bold, and `collapsed` how many of their runs collapsed.
+    """
     digits, down = whole(0, 12)("digits", digits), [key for key in settings[0] if key not in across]
     cells: dict[Any, dict[Any, str]] = {}
-    for setting, mean, error, is_marked in zip(
-        settings, *mean_and_error(values), marked, strict=True
+    for setting, mean, error, is_marked, count in zip(
+        settings, *mean_and_error(values), marked, collapsed, strict=True
     ):
         text = f"{mean:.{digits}f}" + ("" if np.isnan(error) else f" ({error:.{digits}f})")
+        text += f" †{count}" if count else ""
         row, column = (tuple(setting[key] for key in keys) for keys in (down, across))
         shown = "–" if np.isnan(mean) else Bold(text) if is_marked else text
         cells.setdefault(row, {})[column] = shown
@@ -109,7 +129,9 @@ def lay_out(
         [*map(_label, row), *(found.get(column, "") for column in columns)]
         for row, found in cells.items()
     ]
-    return Table([[*down, *map(title, columns)], *body], len(down))
+    return Table(
+        [[*down, *map(title, columns)], *body], len(down), COLLAPSE_NOTE if collapsed.any() else ""
+    )
 
 
 def _label(value: Any) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from rad_jax import archives
+from rad_jax import locations
 from rad_jax.table_files.numbers import PLAIN
 from rad_jax.table_files.reading import is_parquet
 
@@ -20,7 +20,7 @@ from rad_jax.table_files.reading import is_parquet
 def writer(path: Path | None) -> Iterator[Callable[[pa.Table], None]]:
     """A function that adds rows to a file, which appears when it is whole; or to the screen."""
     with contextlib.ExitStack() as stack:
-        target = path and stack.enter_context(archives.replacing(path))
+        target = path and stack.enter_context(locations.replacing(path))
         if path and is_parquet(path):
             opened: list[Any] = []
 

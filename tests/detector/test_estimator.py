@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rad_jax as rad
 from rad_jax.detector import explanations, forest
+from rad_jax.devices import float64
 from tests.reference import ledger, partly_labeled, table
 
 FRAME, LABELS, TRUTH = ledger()
@@ -45,7 +46,7 @@ def test_a_seed_decides_everything_and_a_new_size_compiles_nothing(fitted, trace
     traces.clear()
     other = rad.Detector(random_state=1).fit(FRAME[:700].drop(columns="age"), LABELS[:700])
     assert not traces
-    with jax.enable_x64():
+    with float64(True):
         again = rad.Detector().fit(FRAME, LABELS)
     np.testing.assert_allclose(again.held_out_scores_, fitted.held_out_scores_, atol=1e-5)
     assert abs(other.decision_function(NEW) - fitted.decision_function(NEW)).max() > 0.1

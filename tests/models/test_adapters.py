@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
+from rad_jax.devices import float64
 from tests.reference import as_data, three_groups
 
 GROUPS = [3 * x + 5 for x in three_groups(shift=3)]
@@ -116,7 +117,7 @@ class FrozenThenLive(nn.Module):
     ids=["frozen norm, sow and attention", "layers with no mode"],
 )
 def test_less_usual_modules_in_float64(module):
-    with jax.enable_x64():
+    with float64(True):
         fitted = rad.fit(rad.deep(module, steps=80, learning_rate=0.01), DATA)
         assert np.mean((rad.score(fitted, POOL) > 0) == TRUTH) > 0.9
 

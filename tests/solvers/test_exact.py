@@ -1,11 +1,11 @@
 import cvxpy as cp
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.optimize import minimize
 
 import rad_jax as rad
+from rad_jax.devices import float64
 from tests import reference
 from tests.convex import CONVEX
 from tests.reference import as_data, theta_of, three_groups
@@ -72,7 +72,7 @@ def test_the_square_loss_is_the_closed_form():
     fitted, _ = fit(groups, "square", a, prior, l2)
     assert fitted.steps == 0
     np.testing.assert_allclose(theta_of(fitted), expected, atol=2e-6)
-    with jax.enable_x64():
+    with float64(True):
         np.testing.assert_allclose(
             theta_of(fit(groups, "square", a, prior, l2)[0]), expected, atol=1e-12
         )

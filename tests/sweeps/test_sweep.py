@@ -6,6 +6,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import rad_jax as rad
 from rad_jax.batching import Batch
+from rad_jax.devices import float64
 from rad_jax.solvers.exact import Exact
 from tests.reference import as_data, table, three_groups
 
@@ -122,7 +123,7 @@ def test_a_missing_group():
 
 
 def test_the_callers_precision_reaches_the_worker_threads():
-    with jax.enable_x64():
+    with float64(True):
         result = rad.sweep(rad.shallow("square"), rad.protocols.tabular(*table()), seeds=2)
     assert result.columns["objective"].dtype == np.float64
 
