@@ -159,7 +159,7 @@ def main() -> None:
 
     task = rad.protocols.images(*rad.datasets.mnist())
     recipe = rad.paper_recipe(
-        "mnist_lenet", steps=args.steps, learning_rate=1e-3, schedule="constant"
+        "mnist_lenet", steps=args.steps, learning_rate=1e-3, schedule="constant", batch_size=500
     )
     race(
         f"{args.runs} LeNets",

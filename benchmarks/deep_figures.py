@@ -25,13 +25,14 @@ def main() -> None:
     for dataset, roc in zip(
         args.sets, curves.subplots(1, len(args.sets), squeeze=False)[0], strict=True
     ):
-        images, recipe = deep_tables.load(dataset, args.recipe)
+        images, recipes = deep_tables.load(dataset, args.recipe)
         figure = Figure((5 * len(fractions), 4), layout="constrained")
         for fraction, ax in zip(
             fractions, figure.subplots(1, len(fractions), squeeze=False)[0], strict=True
         ):
             task = rad.protocols.images(*images, anomaly_fraction=fraction)
-            result = rad.sweep(recipe, task, {"loss": losses, "a": [0.1, 0.5, 0.9]}, args.seeds)
+            grid = {"method": {loss: recipes[loss] for loss in losses}, "a": [0.1, 0.5, 0.9]}
+            result = rad.sweep(rad.deep(), task, grid, args.seeds)
             rad.plots.sensitivity(result, "a", ax=ax).set_title(
                 f"{dataset}, {fraction:.0%} anomalies"
             )
@@ -40,7 +41,7 @@ def main() -> None:
         key = jax.random.key(2)
         train, x_test, truth = rad.protocols.images(*images)(key)
         for loss in losses:
-            scores = rad.score(rad.fit(recipe.replace(loss=loss), train, key), x_test)
+            scores = rad.score(rad.fit(recipes[loss], train, key), x_test)
             rad.plots.roc(scores, truth, label=loss, ax=roc)
         roc.set_title(f"{dataset}, class 2 normal")
     save(curves, 9)

@@ -95,7 +95,8 @@ def steps() -> None:
     cases: list[tuple[str, Any]] = [(name, name) for name in torch_peers.PAPER]
     for network, model in [*cases, ("mnist_lenet", OwnLeNet())]:
         layout = best_setting(partial(trained, network, split, 4))
-        ours = partial(rad.fit, rad.paper_recipe(model, steps=count), split.train, progress=False)
+        recipe = rad.paper_recipe(model, steps=count, batch_size=500)
+        ours = partial(rad.fit, recipe, split.train, progress=False)
         name = network if model == network else f"{network} from stock layers"
         race(f"{name} (ms a step)", partial(trained, network, split, count, layout), ours, count)
 

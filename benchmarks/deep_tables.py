@@ -4,6 +4,7 @@ Seeds cycle through the ten normal classes. With no options it fits two cores.
 """
 
 import argparse
+from functools import partial
 from typing import Any
 
 import jax
@@ -29,10 +30,11 @@ def arguments(description: str | None) -> argparse.Namespace:
     return args
 
 
-def load(dataset: str, recipe: str) -> tuple[rad.datasets.ImageSet, rad.Recipe]:
-    loader, network = paper.IMAGE_SETS[dataset]
-    images = getattr(rad.datasets, loader)()
-    return images, rad.paper_recipe(network) if recipe == "paper" else rad.deep()
+def load(dataset: str, recipe: str) -> tuple[rad.datasets.ImageSet, dict[str, rad.Recipe]]:
+    """A set, and the recipe for each loss. The authors' network and batches vary with the loss."""
+    name = paper.IMAGE_SETS[dataset][0]
+    make = partial(rad.paper_recipe, name) if recipe == "paper" else rad.deep
+    return getattr(rad.datasets, name)(), {loss: make(loss=loss) for loss in paper.DEEP_LOSSES}
 
 
 def extra_trees(task: Any, seeds: int) -> float:
@@ -49,7 +51,7 @@ def extra_trees(task: Any, seeds: int) -> float:
 
 
 def measure(dataset: str, args: argparse.Namespace) -> pd.DataFrame:
-    images, recipe = load(dataset, args.recipe)
+    images, recipes = load(dataset, args.recipe)
     tables = []
     for fraction in paper.FRACTIONS:
         task = rad.protocols.images(*images, anomaly_fraction=fraction)
@@ -57,8 +59,10 @@ def measure(dataset: str, args: argparse.Namespace) -> pd.DataFrame:
         priors = {"0.2": 0.2} | (others if args.full else {})
         losses = paper.DEEP_LOSSES if args.full or fraction == 0.05 else ("logistic",)
         cells = [(loss, name) for loss in losses for name in priors]
-        grid = [{"loss": loss, "anomaly_prior": priors[name]} for loss, name in cells]
-        found = rad.sweep(recipe, task, grid, args.seeds).summary()
+        grid = [
+            {"method": (loss, recipes[loss]), "anomaly_prior": priors[name]} for loss, name in cells
+        ]
+        found = rad.sweep(rad.deep(), task, grid, args.seeds).summary()
         table = pd.DataFrame(cells, columns=["loss", "prior"]).assign(
             deep=found.auroc,
             se=found.auroc_se,

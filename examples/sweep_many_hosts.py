@@ -5,7 +5,6 @@ any number of hosts, and it goes on from the finished chunks.
 """
 
 import sys
-from pathlib import Path
 
 import jax
 from sweep_one_machine import report, study
@@ -15,6 +14,6 @@ import rad_jax as rad
 if __name__ == "__main__":
     jax.distributed.initialize()  # It finds the other processes from SLURM or the TPU pod.
     rad.enable_compilation_cache()
-    result = study(folder := Path(sys.argv[1]))
+    result = study(folder := sys.argv[1])
     if jax.process_index() == 0:  # Every process has all the rows.
         report(result, folder)

@@ -36,15 +36,22 @@ def stack(recipes: Sequence[T]) -> T:
     The recipes may differ in any number and in their loss. A setting that is None in one must be
     None in all.
     """
-    recipes = with_common_losses(
-        [r.checked() if getattr(r, "_stamp", None) else r for r in recipes]
-    )  # type: ignore[attr-defined]
+    recipes = with_common_losses(list(map(_unstamped, recipes)))
     if len({jax.tree.structure(recipe) for recipe in recipes}) != 1:
         raise ValueError(
             "stack needs one or more recipes that differ only in numbers and losses. "
             "rad.sweep takes any mixture."
         )
     return jax.tree.map(lambda *leaves: np.stack(leaves), *recipes)
+
+
+def _unstamped(recipe: T) -> T:
+    """A recipe without the stamp of an earlier fit, which would set it apart from others."""
+    return (
+        type(recipe)(**vars(recipe) | {"_stamp": None})
+        if getattr(recipe, "_stamp", None)
+        else recipe
+    )
 
 
 def _is_shared(node: Any) -> bool:

@@ -22,7 +22,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 from rad_jax import checks, losses, networks, programs
 from rad_jax.augment import Crop
 from rad_jax.data import Data, Groups
-from rad_jax.fingerprints import Digester, digest
+from rad_jax.fingerprints import Digester, Jitted, digest
 from rad_jax.models.adapters import Linen
 from rad_jax.models.network import Network
 from rad_jax.recipes import Recipe
@@ -162,8 +162,7 @@ def _traced(function: Callable[..., object], *arguments: object) -> str:
 
 def _describe(program: Jaxpr | ClosedJaxpr) -> Iterator[object]:
     """Everything that a program computes with, and nothing that differs between processes."""
-    for constant in getattr(program, "consts", ()):
-        yield None if checks.is_traced(constant) else _as_array(constant)
+    yield from map(_as_array, getattr(program, "consts", ()))
     body = getattr(program, "jaxpr", program)
     numbers: dict[object, int] = {}
 
@@ -188,11 +187,13 @@ def _describe(program: Jaxpr | ClosedJaxpr) -> Iterator[object]:
     yield named(body.outvars)
 
 
-def _as_array(value: Array | np.ndarray | float) -> Array | np.ndarray:
+def _as_array(value: Array | np.ndarray | float) -> Array | np.ndarray | None:
+    if checks.is_traced(value):
+        return None
     return value if isinstance(value, jax.Array) else np.asarray(value)
 
 
-_JITTED = weakref.WeakKeyDictionary[Callable[..., object], str]()
+_JITTED = weakref.WeakKeyDictionary[Jitted, str]()
 """The digest of the code of each jitted function of the user's, when it was last met."""
 
 

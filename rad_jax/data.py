@@ -1,12 +1,13 @@
 """The three groups of rows, training data, and a train and test split."""
 
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import GetAttrKey
 
 from rad_jax import checks, pixels, wild_rows
 from rad_jax.fingerprints import UNDIGESTED
@@ -44,12 +45,6 @@ class Groups(NamedTuple):
         return groups
 
 
-@partial(
-    jax.tree_util.register_dataclass,
-    data_fields=["x", "groups"],
-    meta_fields=["head", "columns", "full"],
-    drop_fields=["_described"],
-)
 @dataclass(frozen=True)
 class Data:
     """Training rows and the group of each. Build it with `from_groups`, or `Data(x, groups)`.
@@ -213,6 +208,17 @@ class Data:
             return Data(data.x[rows], Groups(*masks[:, rows]), columns=data.columns, full=True)
 
         return part(kept), part(held)
+
+
+# In JAX 0.7, `register_dataclass` can't leave a field out.
+jax.tree_util.register_pytree_with_keys(
+    Data,
+    lambda data: (
+        [(GetAttrKey("x"), data.x), (GetAttrKey("groups"), data.groups)],
+        (data.head, data.columns, data.full),
+    ),
+    lambda described, arrays: Data(*chain(arrays, described)),
+)
 
 
 def inverse_spread(variance: Any) -> Any:

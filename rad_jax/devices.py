@@ -27,12 +27,12 @@ def float64(enabled: bool) -> AbstractContextManager[object]:
     return home.enable_x64(enabled)
 
 
-def has_float64(device: jax.Device) -> bool:  # type: ignore[valid-type]
+def has_float64(device: jax.Device) -> bool:
     """Whether a device can compute in float64, which a TPU can't."""
-    return device.platform != "tpu"  # type: ignore[attr-defined]
+    return device.platform != "tpu"
 
 
-def host_or_default_device() -> jax.Device:  # type: ignore[valid-type]
+def host_or_default_device() -> jax.Device:
     """The CPU, unless `JAX_PLATFORMS` leaves it out."""
     try:
         return jax.local_devices(backend="cpu")[0]

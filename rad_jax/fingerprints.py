@@ -14,7 +14,7 @@ import sys
 import types
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import flax
 import jax
@@ -28,6 +28,13 @@ _JITTED = type(jax.jit(abs))
 
 UNDIGESTED = {"digested": False}
 """The metadata of a dataclass's field that has no effect on results."""
+
+
+class Jitted(Protocol):
+    """What `jax.jit` returns."""
+
+    def clear_cache(self) -> None:
+        """Forget the function's programs."""
 
 
 class Digester:
@@ -49,7 +56,7 @@ class Digester:
             self._seen[id(value)] = value, hashed.hexdigest()[:32]
         return self._seen[id(value)][1]
 
-    def jitted(self) -> list[tuple[jax.stages.Wrapped, str]]:
+    def jitted(self) -> list[tuple[Jitted, str]]:
         """The user's jitted functions among all that was digested, each with its digest."""
         return [
             (value, found)
@@ -108,6 +115,8 @@ _SOURCE_AT_IMPORT = _source_digest()
 
 
 def _of_array(array: Any) -> list[Any]:
+    if isinstance(array, jax.core.Tracer):  # Code under jit or vmap can hold one.
+        return [str(array.dtype), array.shape]
     if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
     flat = np.ascontiguousarray(array).reshape(-1)

@@ -1,6 +1,7 @@
 """Where a file is: on a local disk, or at a URL such as gs://bucket/runs, through fsspec."""
 
 import contextlib
+import glob
 import os
 import re
 import shutil
@@ -52,6 +53,14 @@ class RemotePath:
         listed = self.system.ls(str(self.path), detail=False)
         return [self / PurePosixPath(path).name for path in listed]
 
+    def replace(self, target: "RemotePath") -> None:
+        """Move this file onto `target`."""
+        if glob.has_magic(str(self.path)):  # fsspec's `mv` would read it as a pattern.
+            self.system.cp_file(str(self.path), str(target.path))
+            self.system.rm_file(str(self.path))
+        else:
+            self.system.mv(str(self.path), str(target.path))
+
     def open(self, mode: str) -> IO[bytes]:
         """The file, in a binary mode."""
         return self.system.open(str(self.path), mode)
@@ -98,7 +107,7 @@ def writing(place: Location) -> Iterator[IO[bytes]]:
     try:
         with unfinished.open("wb") as remote:
             yield remote
-        place.system.mv(str(unfinished.path), str(place.path))
+        unfinished.replace(place)
     except BaseException:
         with contextlib.suppress(OSError):
             place.system.rm_file(str(unfinished.path))

@@ -149,7 +149,7 @@ class Sphere(nn.Module):
 def _standardized(x: Array, moments: PixelMoments | None) -> Array:
     if moments is None:
         return x
-    mean, deviation = (jnp.asarray(values, x.dtype) for values in moments)
+    mean, deviation = (jnp.asarray(values) for values in moments)
     if len(mean) != x.shape[-1]:  # Grey pictures, for a network that was made for colour.
         mean, deviation = mean.mean(), deviation.mean()
     return (x - mean) / deviation

@@ -55,7 +55,7 @@ def _find_on_device(x: Values, suspect: Values, trusted: Values) -> Values:
 def _find(xp: ModuleType, x: Values, suspect: Values, trusted: Values) -> Values:
     columns = x.reshape(len(x), -1)
     if pixels.is_image(x.shape[1:]):
-        columns = abs(columns).max(1, keepdims=True)
+        columns = xp.abs(columns).max(1, keepdims=True)
     counts = suspect.cumsum()
     ranks = (xp.arange(0.5, SAMPLE_ROWS) * (counts[-1] / SAMPLE_ROWS)).astype(counts.dtype)
     sample = xp.sort(columns[xp.minimum(counts.searchsorted(ranks, "right"), len(x) - 1)].T).T

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import jax
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -94,3 +97,39 @@ def test_masks_in_any_order_with_padding():
     )
     with pytest.raises(ValueError, match="head=None"):
         rad.fit(rad.shallow(), rad.Data(x, groups, head=38))
+
+
+def test_hold_out_keeps_names_and_shows_no_padding():
+    data = as_data([pd.DataFrame(x, columns=NAMES) for x in GROUPS])
+    padded = rad.Data(
+        np.r_[data.x, data.x[:5]], rad.Groups(*(np.pad(m, (0, 5)) for m in data.groups))
+    )
+    assert [len(part.x) for part in padded.hold_out(jax.random.key(0))] == [158, 40]
+    assert [part.columns for part in data.hold_out(jax.random.key(0))] == [tuple(NAMES)] * 2
+    with pytest.raises(ValueError, match="fraction must be"):
+        data.hold_out(jax.random.key(0), 20)
+
+
+def test_replacing_groups_or_rows_leaves_nothing_of_the_old():
+    data = as_data([pd.DataFrame(x, columns=NAMES) for x in GROUPS])
+    relabeled = replace(data, groups=rad.Groups(*data.groups[::-1]))
+    assert (relabeled.head, relabeled.full, relabeled.columns) == (None, False, tuple(NAMES))
+    assert (replace(data, x=data.x + 1).head, jax.jit(lambda d: d)(data).head) == (38, 38)
+    renamed = replace(data, x=pd.DataFrame(data.x, columns=NAMES[::-1]))
+    assert rad.fit(rad.shallow(), renamed).columns == tuple(NAMES[::-1])
+    with pytest.raises(ValueError, match="columns has 5 names"):
+        rad.fit(rad.shallow(), replace(data, x=data.x[:, :2]))
+
+
+@pytest.mark.slow
+def test_masks_that_jit_cant_refuse_void_the_fit():
+    data, fit = as_data(GROUPS), jax.jit(rad.fit)
+    normal, anomaly, pool = (mask * 1.0 for mask in data.groups)
+    for masks, status in [
+        ((normal, anomaly, pool), "converged"),
+        ((normal, anomaly / 2, pool), "invalid_groups"),
+        ((normal, anomaly, pool + normal), "invalid_groups"),
+    ]:
+        fitted = fit(rad.shallow("square"), rad.Data(data.x, rad.Groups(*masks)))
+        assert str(fitted.status) == status
+        assert np.isnan(rad.score(fitted, data.x)).all() == (status != "converged")

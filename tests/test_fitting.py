@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
+from rad_jax.solvers import exact
 from tests.reference import as_data, theta_of, three_groups
 
 GROUPS = NORMAL, ANOMALY, POOL = three_groups()
@@ -145,3 +146,35 @@ def test_data_past_the_limit_is_refused():
     )
     with pytest.raises(ValueError, match="at most 10,000 features"):
         jax.eval_shape(rad.fit, rad.shallow(), huge)
+
+
+def test_the_limit_counts_the_users_rows_and_not_our_padding(monkeypatch):
+    monkeypatch.setattr(exact, "MAX_RANK", 200)
+    wide = as_data([np.tile(x, 60) for x in GROUPS])
+    assert rad.fit(rad.shallow("square"), wide).weights.shape == (300,)
+    monkeypatch.setattr(exact, "MAX_RANK", 197)
+    with pytest.raises(ValueError, match=r"shape \(198, 300\)"):
+        rad.fit(rad.shallow("square"), wide)
+
+
+@pytest.mark.parametrize("derivative", [jax.grad, jax.jacfwd])
+@pytest.mark.parametrize(
+    "fit_at",
+    [
+        lambda v: rad.fit(rad.shallow("logistic", a=v), DATA),
+        lambda v: rad.fit(rad.shallow(), rad.Data(DATA.x * v, DATA.groups)),
+        lambda v: rad.fit(rad.deep(learning_rate=v), DATA),
+        pytest.param(
+            lambda v: rad.fit(rad.shallow(lambda z: (v - z) ** 2), DATA), marks=pytest.mark.slow
+        ),
+    ],
+    ids=["setting", "rows", "deep", "closure"],
+)
+def test_a_derivative_through_a_fit_is_an_error(derivative, fit_at):
+    with pytest.raises(TypeError, match="can't be differentiated"):
+        derivative(lambda v: rad.score(fit_at(v), POOL).sum())(0.5)
+
+
+def test_a_derivative_of_the_scores_is_the_weights():
+    gradient = jax.grad(lambda x: rad.score(rad.fit(rad.shallow(), DATA), x)[0])(DATA.x[:1])
+    np.testing.assert_allclose(gradient[0], rad.fit(rad.shallow(), DATA).weights, atol=1e-6)

@@ -75,3 +75,10 @@ def test_other_label_codes_are_refused():
         metrics.auroc([0.1, 0.2], [1, -1])
     with pytest.raises(ValueError, match="3 entries"):
         metrics.auroc([0.1, 0.2], [1, 0, 0])
+
+
+def test_other_codes_under_jit_give_nan_and_not_a_rounded_answer():
+    scores, auroc = np.arange(4.0), jax.jit(metrics.auroc)
+    assert auroc(scores, np.array([0, 0, 1, 1])) == 1
+    assert np.isnan(auroc(scores, np.array([0, -1, 1, 1])))
+    assert np.isnan(auroc(scores, scores > 1, np.array([1, 0.5, 1, 1])))

@@ -1,8 +1,10 @@
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import rad_jax as rad
+from tests.reference import as_data, three_groups
 
 CIFAR_CONVOLUTIONS = 9 * (3 * 96 + 2 * 96**2 + 96 * 192 + 3 * 192**2) + 192**2 + 192 * 10
 
@@ -30,3 +32,14 @@ def test_the_papers_networks_have_its_sizes(name, shape, parameters):
 def test_the_default_follows_the_shape():
     shapes = [(9,), (28, 28), (8, 8, 3), (3, 32, 32)]
     assert [bool(rad.networks.default(shape).channels) for shape in shapes] == [0, 1, 1, 0]
+
+
+@pytest.mark.slow
+def test_a_subclass_behaves_as_its_parent():
+    class Mine(rad.networks.MLP):
+        pass
+
+    data = as_data([300 * x + 5000 for x in three_groups()])
+    own, parent = (rad.deep(network((4,)), steps=9) for network in (Mine, rad.networks.MLP))
+    np.testing.assert_array_equal(*(rad.score(rad.fit(r, data), data.x) for r in (own, parent)))
+    assert own.solver.augmentation(own.model, (28, 28)) is not None

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -84,3 +85,28 @@ def test_a_users_own_risk_trains_as_the_built_in_one_does():
         rad.deep(risk=own, a=0.3)
     with pytest.raises(ValueError, match=r"needs rad\.deep"):
         rad.shallow(risk=own)
+
+
+@pytest.mark.parametrize(
+    "risk",
+    ["deep_sad", *(pytest.param(r, marks=pytest.mark.slow) for r in ("devnet", "unbiased", "upu"))],
+)
+def test_shuffled_batches_that_often_miss_the_anomalies_give_them_their_weight(risk):
+    data = as_data(three_groups(sizes=(30, 3, 967)))
+    network = rad.networks.MLP((), standardize=False)
+    recipe = rad.deep(network, risk=risk, batch_size=50, steps=4000, learning_rate=1e-12)
+    fitted = rad.fit(recipe, data)
+    scores, sizes = rad.score(fitted, data.x), jnp.stack(data.groups).sum(1)
+    whole = recipe.objective.settled(sizes).on_batch(scores, data.groups, sizes)[1]
+    found = [fitted.history[name].mean() for name in recipe.objective.records[:4]]
+    np.testing.assert_allclose(found, whole[:4], rtol=0.03, atol=0.01)
+    assert (fitted.history["anomaly"] > 0).all() == (risk == "devnet")
+
+
+def test_deep_nnpu_has_the_sigmoid_loss_unless_one_is_chosen():
+    def loss_of(recipe):
+        return recipe.objective.loss.chosen.name
+
+    assert loss_of(rad.deep(risk="nnpu")) == loss_of(rad.deep().replace(risk="nnpu")) == "sigmoid"
+    assert loss_of(rad.deep(risk="nnpu").replace(risk="deep_sad")) == "logistic"
+    assert loss_of(rad.deep(loss="logistic").replace(risk="nnpu")) == "logistic"

@@ -13,7 +13,7 @@ def test_loading_all_but_the_detector_needs_no_optional_library_and_changes_no_s
 import sys, jax
 before = dict(jax.config.values)
 import rad_jax
-for name in set(rad_jax.__all__) - {"Detector", "PartialKFold", "partial_auroc"}:
+for name in set(rad_jax.__all__) - {"Detector", "PartialKFold", "partial_auroc", "check"}:
     getattr(rad_jax, name)
 assert all(jax.config.values[name] == value for name, value in before.items())
 print({"pandas", "sklearn", "matplotlib", "tqdm", "typer", "pooch"} & set(sys.modules))

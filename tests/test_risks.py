@@ -127,3 +127,15 @@ def test_shapes_and_types_of_scores(risk, clip):
 def test_refusals(risk, clip, change, message):
     with pytest.raises(ValueError, match=message):
         risk(**{"scores": np.zeros(3), "groups": groups_of(1, 1, 1)} | change)
+
+
+@pytest.mark.parametrize("risk", [rad.unbiased_risk, rad.nonnegative_risk])
+def test_numbers_in_a_traced_mask_count_rows_that_many_times(risk):
+    scores, group = np.sin(np.arange(9.0)), np.arange(9) % 3
+    counts, masks = np.array([1, 3, 2, 0, 1, 1, 4, 2, 5]), group == np.arange(3)[:, None]
+    expected = float(risk(scores.repeat(counts), rad.Groups(*masks.repeat(counts, 1))))
+    for weights in (counts, counts / 100):
+        assert jax.jit(risk)(scores, rad.Groups(*masks * weights)) == pytest.approx(
+            expected, abs=1e-6
+        )
+    assert np.isnan(jax.jit(risk)(scores, rad.Groups(*masks * -counts)))

@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import sys
+from functools import partial
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from sklearn.svm import SVC
 
 import rad_jax as rad
+from rad_jax.devices import float64
 from tests.reference import as_data, three_groups
 from tests.scripts import own_parts
 
@@ -145,3 +147,19 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         rad.save(rad.load(saved), saved)
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (whole, [saved])
+
+
+def test_a_float64_model_scores_in_float64_where_that_is_off(tmp_path):
+    groups = [x + [1e9, 0, 0, 0, 0] for x in three_groups()]  # noqa: RUF005
+    with float64(True):
+        rad.save(fitted := rad.fit(rad.shallow("square"), as_data(groups)), tmp_path / "model")
+        expected = np.asarray(rad.score(fitted, groups[2]))
+    for model in (fitted, rad.load(tmp_path / "model")):
+        np.testing.assert_allclose(rad.score(model, groups[2]), expected, atol=1e-9)
+        assert np.asarray(model.intercept).dtype == np.float64
+        for rounded in (
+            partial(jax.jit(rad.score), model),
+            partial(rad.score, pickle.loads(pickle.dumps(model))),
+        ):
+            with pytest.raises(ValueError, match="fitted in float64"):
+                rounded(groups[2])

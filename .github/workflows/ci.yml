@@ -5,7 +5,10 @@ jobs:
     runs-on: ubuntu-latest
     strategy:
       matrix:
-        python: ["3.11", "3.12"]
+        include:
+          - { stack: oldest-python, python: "3.11" }
+          - { stack: colab, python: "3.13" }
+          - { stack: newest, python: "3.13" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -13,4 +16,4 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: bash .ci/run
         env:
-          PYTHONS: ${{ matrix.python }}
+          STACKS: ${{ matrix.stack }}

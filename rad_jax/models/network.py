@@ -94,13 +94,13 @@ class Network:
         """Refuse pictures with the channel first, unless the module flattens or reorders them."""
         if not pixels.has_channel_first(row_shape):
             return
-        if self.model is None or getattr(self.built_in(row_shape), "channels", ()):
+        if self.model is None or getattr(self.built_in(row_shape), "channels", None):
             is_misread = True
         else:
             rows = jax.ShapeDtypeStruct((2, *row_shape), checks.float_type())
             program = jax.make_jaxpr(lambda x: self.init(jax.random.key(0), x))(rows)
             is_misread = any(
-                step.invars[0].aval.shape == rows.shape
+                getattr(step.invars[0].aval, "shape", None) == rows.shape
                 and step.params["dimension_numbers"].lhs_spec[1] == len(row_shape)
                 for step in programs.equations(program)
                 if step.primitive is jax.lax.conv_general_dilated_p

@@ -96,15 +96,13 @@ class Gradient:
             data, validation = (part.bucketed() for part in data.hold_out(key))
         size = self.rows_per_batch(data)
         rates = schedules.table(self.schedule or "cosine", self._length(data, size))
-        is_counts = isinstance(self.batch_size, tuple)
-        layout = self.batch_size if is_counts else recipe.objective.batch_layout(size)
+        counts = self.batch_size if isinstance(self.batch_size, tuple) else None
+        drawn = training.Drawn(counts or recipe.objective.batch_layout(size))
         data = data.tamed(self.wild_rows)
         validation = None if validation is None else validation.tamed(self.wild_rows)
         scaling, index = recipe.model.scaling(data), _index(data.groups)
         return scaling, jax.device_put(
-            training.Prepared(
-                data.x, index, scaling, validation, rates, key, training.Drawn(layout)
-            )
+            training.Prepared(data.x, index, scaling, validation, rates, key, drawn)
         )
 
     def rows_per_batch(self, data: Data) -> int:

@@ -115,7 +115,8 @@ def test_pipelines_and_grid_search():
     coding = {"normal": 1, "anomaly": -1, "unlabeled": 0}
     pipeline = make_pipeline(StandardScaler(), rad.Detector(rad.shallow("square"), labels=coding))
     grid, cv = {"detector__recipe__l1": [0.01, 100]}, rad.PartialKFold(2, labels=coding)
-    search = GridSearchCV(pipeline, grid, scoring=rad.partial_auroc, cv=cv).fit(X, codes)
+    with pytest.warns(rad.ConvergenceWarning, match="same score"):
+        search = GridSearchCV(pipeline, grid, scoring=rad.partial_auroc, cv=cv).fit(X, codes)
     assert search.best_estimator_[-1].recipe.settings["l1"] == 0.01
     assert search.cv_results_["mean_test_score"][1] == 0.5
     assert search.score(X, codes) == pytest.approx(

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
-from rad_jax.solvers import training
+from rad_jax import fitting
+from rad_jax.models.network import Network
+from rad_jax.solvers.watch import Watch
+from rad_jax.sweeps import identity
 from tests.formats import make
 
 ARCHIVES = sorted(Path(__file__).parent.glob("v*.tar.xz"))
@@ -30,18 +33,24 @@ def test_stored_models_give_their_scores(expected, tmp_path):
 
 
 def test_a_stored_checkpoint_resumes(expected, tmp_path, monkeypatch):
-    monkeypatch.delattr(training, "advance")
+    monkeypatch.delattr(Watch, "check")  # It would be called before any further step.
     fitted = rad.fit(make.RECIPES["network"], make.DATA, checkpoint=tmp_path / "checkpoint")
     np.testing.assert_allclose(rad.score(fitted, make.X), expected["network"], atol=1e-4)
 
 
-def test_a_stored_sweep_opens_and_is_reused(expected, tmp_path):
-    loaded = rad.load_sweep(tmp_path / "sweep")
+def test_a_stored_checkpoint_is_refused_if_todays_code_trains_otherwise(
+    expected, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Network, "scaling", lambda *_: (np.float32(9), np.float32(-3)))
+    monkeypatch.setattr(fitting, "library_digest", lambda: "a later release")
+    with pytest.raises(ValueError, match="code that has since changed"):
+        rad.fit(make.RECIPES["network"], make.DATA, checkpoint=tmp_path / "checkpoint")
+
+
+def test_a_stored_sweep_opens_whole_and_stays_after_a_rerun(expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(identity, "library_digest", lambda: "a later release")
+    make.sweep(tmp_path / "sweep")
+    loaded = rad.load_sweep(tmp_path / "sweep", earlier=1)
     np.testing.assert_array_equal(loaded.columns["auroc"], expected["auroc"])
     assert loaded.model(3).recipe.settings["a"] == 0.5
-    chunks = set(tmp_path.glob("sweep/chunks/*"))
-    make.sweep(tmp_path / "sweep")
-    assert set(tmp_path.glob("sweep/chunks/*")) == chunks
-    # If this fails, runs have changed: raise identity.REVISION.
-    fresh = make.sweep(None).columns["objective"]
-    np.testing.assert_allclose(fresh, loaded.columns["objective"], atol=1e-5)
+    assert rad.metrics.auroc(*loaded.scores(3)) == pytest.approx(expected["auroc"][1, 1])

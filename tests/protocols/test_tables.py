@@ -97,8 +97,6 @@ def test_anomalies_only(amount, count):
     )
     assert np.sum(split.train.groups, 1).tolist() == [0, count, 420 - count]
     assert TRUTH[row_numbers(split)[0]][split.train.groups.anomaly].all()
-    with pytest.raises(ValueError, match="asks for 91, but 90"):
-        rad.protocols.anomalies_only(X, TRUTH, labeled_anomalies=91)(KEY)
 
 
 @pytest.mark.parametrize("protocol", [rad.protocols.tabular, rad.protocols.anomalies_only])
@@ -110,3 +108,13 @@ def test_unseen_anomalies_appear_only_at_test_time(protocol):
     assert split.is_anomaly[-12:].all()
     with pytest.raises(ValueError, match="isn't an anomaly"):
         protocol(X, TRUTH, unseen=~TRUTH)
+
+
+@pytest.mark.parametrize(("asked", "labeled"), [(1.0, 63), (0.5, 32), (63, 63), (5, 5)])
+def test_the_test_set_keeps_its_share_however_many_anomalies_are_labeled(asked, labeled):
+    x, truth = table()
+    for key in jax.random.split(KEY, 3):
+        train, _, tested = rad.protocols.anomalies_only(x, truth, labeled_anomalies=asked)(key)
+        assert (train.groups.anomaly.sum(), tested.sum(), len(tested)) == (labeled, 27, 180)
+    with pytest.raises(ValueError, match="63 anomalies are available"):
+        rad.protocols.anomalies_only(x, truth, labeled_anomalies=64)(KEY)

@@ -31,16 +31,17 @@ if __name__ == "__main__":
         cluster_detection_method="deactivate",
     )
     if dies == "True":
-        from rad_jax.sweeps import execute, journal
+        from rad_jax.sweeps import chunks, execute
 
-        def add_and_die(*args, add=journal.Journal.add):
+        def add_and_die(*args, add=chunks.ChunkWriter.add):
             add(*args)
+            time.sleep(chunks.SAVE_SECONDS + 1)
             os.kill(os.getpid(), signal.SIGKILL)
 
         def slowly(*args, run=execute.evaluate.Evaluator.run):
             yield from run(*args)
             time.sleep(1)
 
-        journal.Journal.add, execute.evaluate.Evaluator.run = add_and_die, slowly
+        chunks.ChunkWriter.add, execute.evaluate.Evaluator.run = add_and_die, slowly
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     sweep(directory).to_pandas().to_csv(Path(directory) / f"{rank}.csv")

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import rad_jax as rad
-from rad_jax import recipes
+from rad_jax import behaviours, recipes
 from rad_jax.fingerprints import Digester
 
 NAMES = {"one", "two", "three"}
@@ -41,7 +41,9 @@ def fingerprints():
     ]
     if nnx := sys.modules.get("flax.nnx"):
         made.append(rad.deep(nnx.Linear(5, 1, rngs=nnx.Rngs(0))))
-    return [recipes.fingerprint(recipe, Digester()) for recipe in made]
+    data = rad.Data(np.ones((2, 5), np.float32), rad.Groups())
+    codes = [recipes.fingerprint(recipes.arguments(recipe), Digester()) for recipe in made]
+    return codes + [behaviours.Tracer().stamp(recipe, data) for recipe in (made[0], *made[3:])]
 
 
 if __name__ == "__main__":

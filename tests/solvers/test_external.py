@@ -1,10 +1,16 @@
 import jax
 import numpy as np
 import pytest
+from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesClassifier, IsolationForest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KernelDensity
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import SVC, OneClassSVM
 
 import rad_jax as rad
@@ -54,3 +60,39 @@ def test_a_method_that_lacks_its_rows_marks_only_its_own():
         rad.shallow(), rad.protocols.anomalies_only(X, TRUTH), {"method": methods}, 1
     )
     assert result.to_pandas().status.tolist() == ["missing_group", "missing_group", "converged"]
+
+
+class OptionalLabels(LogisticRegression):
+    def fit(self, x, y=None):
+        return super().fit(x, y)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        GridSearchCV(
+            make_pipeline(StandardScaler(), SVC(class_weight="balanced")),
+            {"svc__gamma": [0.01, 0.02]},
+            cv=2,
+        ),
+        make_pipeline(StandardScaler(), GridSearchCV(KernelDensity(), {"bandwidth": [1, 2]})),
+        GaussianMixture(2),
+        PCA(2),
+        OptionalLabels(),
+        LabelSpreading(gamma=1),
+    ],
+    ids=["search", "search for a density", "mixture", "PCA", "optional labels", "semi-supervised"],
+)
+def test_each_kind_of_estimator_is_scored_the_right_way_up(estimator):
+    train, x_test, truth = TASK(jax.random.key(0))
+    rows = "normal" if isinstance(estimator, GaussianMixture | PCA | Pipeline) else None
+    scores = rad.score(rad.fit(rad.baseline(estimator, rows), train), x_test)
+    assert roc_auc_score(truth, scores) > 0.85
+
+
+def test_a_semi_supervised_estimator_is_told_which_rows_are_unlabeled():
+    train, x_test, _ = jax.device_get(TASK(jax.random.key(0)))
+    estimator = make_pipeline(StandardScaler(), SelfTrainingClassifier(LogisticRegression()))
+    found = rad.score(rad.fit(rad.baseline(estimator), train), x_test)
+    estimator.fit(train.x, np.where(train.groups.unlabeled, -1, train.groups.anomaly))
+    np.testing.assert_allclose(found, estimator.decision_function(x_test), atol=1e-4)

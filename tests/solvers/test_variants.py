@@ -8,6 +8,8 @@ import rad_jax as rad
 from tests.convex import CONVEX
 from tests.reference import as_data, three_groups
 
+pytestmark = pytest.mark.filterwarnings("ignore:The best model found gives every row the same")
+
 
 def compare(
     groups, loss, *, risk="unbiased", a=0.5, anomaly_prior=0.2, l2=0, l1=None, intercept="free"
@@ -34,6 +36,7 @@ def compare(
     w.value, b.value = np.asarray(fitted.weights, float), float(fitted.intercept)
     assert abs(total.value - least) < 1e-4
     assert fitted.objective == pytest.approx(total.value, abs=1e-5)
+    assert (fitted.status == rad.Status.COLLAPSED) == (abs(best).max() < 1e-5)
     return fitted, best
 
 
@@ -83,7 +86,7 @@ def test_a_nonnegative_penalty_keeps_its_promise(intercept, penalty):
         [r.settings for r in recipes],
         1,
     )
-    assert not fits.summary().failed.any()
+    assert set(fits.to_pandas().status) <= {"converged", "collapsed"}
     assert (fits.columns["objective"] > -1e-6).all()
     assert rad.fit(rad.shallow("hinge", l2=0.05), data).objective < 0
 

@@ -68,6 +68,6 @@ def test_structures_in_a_grid_get_readable_cells():
 
 def test_lone_tuples_and_nameless_losses_in_a_grid():
     own = [lambda z: jax.nn.relu(1 - z), lambda z: (1 - z) ** 2]
-    points = {"optimizer": optax.sgd(0.1), "batch_size": (4, 4, 8), "loss": own}
+    points = {"optimizer": optax.sgd(0.1), "batch_size": [(4, 4, 8)], "loss": own}
     summary = rad.sweep(rad.deep(steps=2), TASK, points, seeds=1).summary()
     assert (summary.loss.tolist(), set(summary.batch_size)) == (["loss 1", "loss 2"], {"(4, 4, 8)"})

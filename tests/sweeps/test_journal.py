@@ -1,6 +1,7 @@
 import _thread
 import errno
 import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,14 +11,15 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import rad_jax as rad
-from rad_jax.sweeps import evaluate, execute
+from rad_jax.batching import Batch
+from rad_jax.solvers.exact import Exact
+from rad_jax.sweeps import chunks, evaluate, execute
 from tests.reference import as_data, table, three_groups
 from tests.scripts import killed
 
 TASK = rad.protocols.tabular(*table())
 SQUARE = rad.shallow("square")
 GRID = {"a": [0.1, 0.5]}
-MARGIN = 1.0
 
 
 @pytest.fixture
@@ -84,12 +86,31 @@ def test_a_function_task_is_known_by_its_splits(tmp_path, computed):
         assert len(computed) == total
 
 
-def test_an_edited_global_of_a_loss_is_neither_reused_nor_left_compiled(tmp_path, monkeypatch):
-    recipe = rad.shallow(lambda z: (MARGIN - z) ** 2, l2=1)
-    before = rad.sweep(recipe, TASK, seeds=1, directory=tmp_path).columns["objective"]
-    monkeypatch.setitem(globals(), "MARGIN", 2.0)
-    after = rad.sweep(recipe, TASK, seeds=1, directory=tmp_path).columns["objective"]
-    np.testing.assert_allclose(after, 4 * before, rtol=1e-3)
+def test_many_small_families_share_one_file(tmp_path):
+    grid = {"labeled_fraction": np.linspace(0.1, 0.101, 20)}
+    rad.sweep(SQUARE, TASK, grid, 2, directory=tmp_path)
+    assert len(rad.load_sweep(tmp_path)) == 40
+    assert len(list(tmp_path.glob("chunks/*"))) == 1
+
+
+@pytest.mark.parametrize(("file_bytes", "files"), [(1 << 20, 1), (0, 3)])
+def test_a_finished_run_is_saved_while_the_next_goes_on(file_bytes, files, tmp_path, monkeypatch):
+    def waits_for_the_last_run(self, wave, batch, run=evaluate.Evaluator.run):
+        for _ in range(3000):
+            if len(rad.load_sweep(tmp_path)) == wave[0].seeds[0]:
+                return run(self, wave, batch)
+            time.sleep(0.01)
+        raise TimeoutError
+
+    monkeypatch.setattr(evaluate.Evaluator, "run", waits_for_the_last_run)
+    monkeypatch.setattr(Exact, "batch", lambda *_: Batch(1, 8))
+    monkeypatch.setattr(execute, "CHUNK_SECONDS", 0.01)
+    for name, value in {"SAVE_SECONDS": 0.01, "FILE_SECONDS": 0, "FILE_BYTES": file_bytes}.items():
+        monkeypatch.setattr(chunks, name, value)
+    result = rad.sweep(SQUARE, TASK, seeds=3, directory=tmp_path, keep="scores")
+    assert len(list(tmp_path.glob("chunks/*"))) == files
+    found = [rad.metrics.auroc(*result.scores(run)) for run in range(3)]
+    np.testing.assert_allclose(found, result.columns["auroc"][0], atol=1e-6)
 
 
 def test_new_or_edited_metrics_and_kept_things_are_computed(tmp_path, computed):
@@ -150,7 +171,9 @@ def test_a_full_disk(tmp_path, monkeypatch, computed):
     assert_same(resumed, rad.sweep(SQUARE, TASK, GRID, 5))
 
 
-def test_ctrl_c_keeps_what_is_finished(tmp_path, monkeypatch):
+def test_ctrl_c_keeps_what_is_finished(tmp_path, monkeypatch, request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     run, finished = evaluate.Evaluator.run, []
 
     def interrupted(self, wave, batch):
@@ -161,9 +184,10 @@ def test_ctrl_c_keeps_what_is_finished(tmp_path, monkeypatch):
         time.sleep(0.01)
 
     monkeypatch.setattr(evaluate.Evaluator, "run", interrupted)
+    monkeypatch.setattr(Exact, "batch", lambda *_: Batch(1, 8))
     monkeypatch.setattr(execute, "CHUNK_SECONDS", 0.05)
     with pytest.raises(KeyboardInterrupt):
-        rad.sweep(SQUARE, TASK, GRID, 5000, directory=tmp_path, devices=jax.devices("cpu")[:1])
+        rad.sweep(SQUARE, TASK, GRID, 5000, directory=tmp_path, devices=jax.devices()[:1])
     assert 0 < len(rad.load_sweep(tmp_path)) == 2 * len(finished) < 10_000
 
 

@@ -47,14 +47,15 @@ def test_a_killed_host_loses_only_its_unfinished_chunks(start, tmp_path):
     pd.testing.assert_frame_equal(resumed, host.sweep().to_pandas(), atol=1e-4)
 
 
-def test_batches_halve_until_they_fit(monkeypatch):
+@pytest.mark.parametrize("error", [jax.errors.JaxRuntimeError, ValueError])
+def test_batches_halve_until_they_fit(error, monkeypatch):
     grid, solve, tried = {"a": np.linspace(0, 1, 5)}, Exact.solve, []
     expected = rad.sweep(rad.shallow("square"), TASK, grid, 4).to_pandas()
 
     def cramped(self, recipe, prepared, batch, watch):
         tried.append(batch[:2])
         if batch.seeds * batch.settings > room:
-            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 GB")
+            raise error("RESOURCE_EXHAUSTED: Out of memory allocating 9 GB")
         return solve(self, recipe, prepared, batch, watch)
 
     monkeypatch.setattr(Exact, "batch", lambda *_: Batch(4, 4))
