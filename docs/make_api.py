@@ -13,7 +13,20 @@ HEAD = """# API reference
 Every public name, with its arguments. `help(rad.NAME)` has the defaults and the details. This page
 is written by `docs/make_api.py`.
 """
-HELPERS = {"Choice", "T", "bucketed", "checked", "facts", "is_image", "moments", "summarize"}
+HELPERS = {
+    "Choice",
+    "T",
+    "brightness",
+    "bucketed",
+    "checked",
+    "count_rows",
+    "has_valid_groups",
+    "parts",
+    "tamed",
+    "facts",
+    "moments",
+    "summarize",
+}
 
 
 def row(name: str, thing: Any) -> str:

@@ -19,7 +19,7 @@ import optax
 from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
-from rad_jax import checks, losses, networks, programs
+from rad_jax import checks, derivatives, losses, networks, programs
 from rad_jax.augment import Crop
 from rad_jax.data import Data, Groups
 from rad_jax.fingerprints import Digester, Jitted, digest
@@ -188,7 +188,8 @@ def _describe(program: Jaxpr | ClosedJaxpr) -> Iterator[object]:
 
 
 def _as_array(value: Array | np.ndarray | float) -> Array | np.ndarray | None:
-    if checks.is_traced(value):
+    if checks.is_traced(value):  # The user's code holds a value of an enclosing jit, vmap or grad.
+        derivatives.refused(value)
         return None
     return value if isinstance(value, jax.Array) else np.asarray(value)
 

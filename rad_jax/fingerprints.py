@@ -14,7 +14,7 @@ import sys
 import types
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import flax
 import jax
@@ -59,9 +59,9 @@ class Digester:
     def jitted(self) -> list[tuple[Jitted, str]]:
         """The user's jitted functions among all that was digested, each with its digest."""
         return [
-            (value, found)
+            (cast(Jitted, value), found)
             for value, found in self._seen.values()
-            if isinstance(value, _JITTED) and not _library(value.__module__)
+            if type(value) is _JITTED and not _library(value.__module__)
         ]
 
     def _parts(self, value: Any) -> list[Any]:

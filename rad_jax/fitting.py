@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rad_jax import behaviours, checks, programs
+from rad_jax import behaviours, checks, derivatives, programs
 from rad_jax.batching import Batch
 from rad_jax.data import NO_ANOMALY, ONLY_ANOMALIES, Data, scoring_rows
 from rad_jax.devices import Team
@@ -66,7 +66,7 @@ def fit(
     """
     if not isinstance(recipe, Recipe) or not isinstance(data, Data):
         raise TypeError("Call fit(recipe, data, key), as in fit(shallow(), Data.from_groups(...)).")
-    recipe, data, validation = _underivable((recipe, data, validation))
+    recipe, data, validation = derivatives.refused((recipe, data, validation))
     recipe, given = recipe.checked(), data
     data, is_valid = given.checked(recipe.columns), given.has_valid_groups()
     _refuse_missing_groups(recipe, data)
@@ -99,7 +99,7 @@ def fit(
     if is_valid is not True:
         params, report = _voided_unless(is_valid, params, report)
     # The user's own code may have brought in a derivative that the arguments didn't.
-    features, params, report = _underivable((features, params, report))
+    features, params, report = derivatives.refused((features, params, report))
     fitted = Fitted(recipe, features, params, report, data.x.shape[1:], data.columns, brightness)
     if isinstance(status := fitted.status, Status) and not status.ok:
         if not status.usable:
@@ -108,35 +108,11 @@ def fit(
     return fitted
 
 
-def _underivable(tree: T) -> T:
-    """The same values. Differentiating through them is an error, where a solver would give NaN."""
-    if not checks.is_traced(tree):
-        return tree
-    return jax.tree.map(lambda leaf: _no_derivative(leaf) if _is_traced_float(leaf) else leaf, tree)
-
-
-def _is_traced_float(leaf: Array) -> bool:
-    return checks.is_traced(leaf) and jnp.issubdtype(leaf.dtype, jnp.floating)
-
-
-@jax.custom_jvp
-def _no_derivative(value: Array) -> Array:
-    return value
-
-
-@_no_derivative.defjvp
-def _refuse_derivative(*_: object) -> tuple[Array, Array]:
-    raise TypeError(
-        "A fit can't be differentiated. Differentiate a risk or rad.score instead, or put "
-        "jax.lax.stop_gradient on what goes into the fit."
-    )
-
-
 def _voided_unless(is_valid: Array | bool, params: T, report: Report) -> tuple[T, Report]:
     """A traced fit can't refuse bad masks, so it reports them, and has no usable numbers."""
 
     def voided(leaf: Array) -> Array:
-        return jnp.where(is_valid, leaf, jnp.nan) if _is_traced_float(leaf) else leaf
+        return jnp.where(is_valid, leaf, jnp.nan) if derivatives.is_traced_float(leaf) else leaf
 
     status = jnp.where(is_valid, report.status, Status.INVALID_GROUPS)
     return jax.tree.map(voided, params), report._replace(

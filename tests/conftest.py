@@ -15,6 +15,18 @@ jax.monitoring.register_event_duration_secs_listener(
 )
 
 
+def pytest_configure(config):
+    """Nearly all the time goes on compiling, so the quick tests skip most of XLA's optimisation.
+
+    With `-m ""`, programs compile just as they do for users.
+    """
+    if config.option.markexpr == "not slow":
+        jax.config.update("jax_disable_most_optimizations", True)
+        if jax.__version_info__ < (0, 11):  # A flag that XLA doesn't know ends the process.
+            flags = os.environ.get("XLA_FLAGS", "")
+            os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"
+
+
 @pytest.fixture
 def traces():
     """A list that gains an entry whenever JAX traces a function for jit."""

@@ -167,6 +167,7 @@ def test_a_loss_of_unknown_constants_says_so():
         bounds.l2_threshold(jnp.abs, 0.5, 0.2, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

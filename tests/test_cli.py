@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from rad_jax.cli import app
 
 
+@pytest.mark.slow
 def test_demo_prints_a_table_and_saves_a_plot(tmp_path, monkeypatch):
     monkeypatch.setattr("rad_jax.caching.enable_compilation_cache", lambda: None)
     run = CliRunner().invoke(app, ["demo", "--seeds", "4", "--plot", str(tmp_path / "demo.png")])

@@ -12,6 +12,7 @@ PAGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page, examples in PAGES.items() if examples])
 def test_the_examples_run_and_print_no_nan(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

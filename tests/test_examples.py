@@ -12,6 +12,7 @@ import rad_jax as rad
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", ["sweep_one_machine.py", "sweep_many_hosts.py"])
 def test_a_script_ends_in_a_table_and_a_figure(script, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)

@@ -123,6 +123,7 @@ def test_new_numbers_and_like_sizes_cause_no_new_trace(traces):
     assert not traces
 
 
+@pytest.mark.slow
 def test_the_default_penalty_ignores_units_and_copies():
     def scores(change, recipe=rad.shallow()):  # noqa: B008
         return rad.score(rad.fit(recipe, as_data(map(change, GROUPS))), change(POOL))

@@ -34,6 +34,7 @@ def test_nnpus_corrective_step_descends_minus_z_alone():
     np.testing.assert_allclose(gradient, [-0.375, -0.375, 0.25, 0.25, 0.25, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("risk", ["supervised", "nnpu", "deep_sad", "devnet"])
 def test_each_rival_trains_a_network(risk):
     groups = three_groups(shift=4)

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 
 def output_of(code):
     return subprocess.run(
@@ -8,6 +10,7 @@ def output_of(code):
     ).stdout
 
 
+@pytest.mark.slow
 def test_loading_all_but_the_detector_needs_no_optional_library_and_changes_no_setting():
     code = """
 import sys, jax

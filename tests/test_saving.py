@@ -33,6 +33,7 @@ def rewrite(path, edit=lambda header: None, **replaced):
         np.savez(file, **arrays | replaced)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     [
@@ -54,6 +55,7 @@ def test_a_loaded_model_is_the_saved_one(recipe, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_own_parts_in_a_new_process(tmp_path, start):
     recipe = rad.deep(own_parts.Net(), own_parts.loss, steps=3)
     fitted = rad.fit(recipe.replace(start=rad.fit(recipe, DATA)), DATA)

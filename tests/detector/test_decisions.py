@@ -18,6 +18,7 @@ def test_the_conformal_threshold_by_hand():
         assert found == pytest.approx(highest_unflagged, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_rates_hold_and_probabilities_beat_a_constant_over_repeated_splits():
     (x, truth), found = table(99, rows=4000), []
     for seed in range(8):
@@ -46,6 +47,7 @@ def test_the_share_is_the_pools_though_the_labels_are_no_fair_sample(share, anom
     assert abs(expit(found.log_odds(scores)) - exact)[groups == 2].mean() < 0.04
 
 
+@pytest.mark.slow
 def test_a_given_share_and_a_cost():
     labels = partly_labeled(TRUTH)
     detector = rad.Detector(anomaly_share=0.02, cost_ratio=9).fit(X, labels)

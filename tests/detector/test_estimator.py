@@ -41,6 +41,7 @@ def test_a_rows_score_ignores_the_other_rows(fitted):
             assert fitted.decision_function(alone)[0] == pytest.approx(together[row], abs=1e-9)
 
 
+@pytest.mark.slow
 def test_a_seed_decides_everything_and_a_new_size_compiles_nothing(fitted, traces):
     rad.Detector().fit(FRAME, LABELS)
     traces.clear()
@@ -110,6 +111,7 @@ def test_suggestions_are_doubtful_pool_rows():
     assert len(detector.suggest_labels(10**6)) == (~labels.astype(bool)).sum()
 
 
+@pytest.mark.slow
 def test_pipelines_and_grid_search():
     codes = np.select([partly_labeled(IS_ANOMALY) == g for g in ("normal", "anomaly")], [1, -1])
     coding = {"normal": 1, "anomaly": -1, "unlabeled": 0}
@@ -136,6 +138,7 @@ def test_every_fold_trains_and_tests_on_an_anomaly(anomalies):
     assert len(np.unique(np.concatenate([test for _, test in splits]))) == len(labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", [None, rad.shallow("square"), rad.deep(steps=60)])
 def test_saving_keeps_the_encoding_and_the_threshold(recipe, tmp_path):
     detector = rad.Detector(recipe, false_alarm_rate=0.05, labels={"anomaly": {"bad"}})
@@ -154,6 +157,7 @@ def test_the_summary_keeps_text_as_text():
     assert f"{(LABELS == 'anomaly').sum()} checked anomalous" in page
 
 
+@pytest.mark.slow
 @parametrize_with_checks([rad.Detector(labels={"normal": 0, "anomaly": 1, "unlabeled": [2, 3]})])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -46,6 +46,7 @@ def test_refusals(labels, coding, message):
         rad.Detector(labels=coding).fit(X[:10], labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("normals", "anomalies", "pool"), [(20, 1, 99), (1, 2, 99), (0, 1, 99), (0, 4, 99), (99, 9, 0)]
 )

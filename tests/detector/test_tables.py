@@ -99,6 +99,7 @@ def test_columns_are_matched_by_name(fitted):
         fitted.predict(FRAME.drop(columns="amount"))
 
 
+@pytest.mark.slow
 def test_awkward_shapes_work():
     x, truth = table(rows=40, features=300, shift=8)
     for awkward in (np.c_[x[:, :2], x[:, :2], np.ones(40)], x[:, :1], x):

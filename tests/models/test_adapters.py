@@ -54,6 +54,7 @@ def nnx_module():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", [TrainArgument, lambda: DeterministicField([1]), AlwaysTraining, nnx_module]
 )
@@ -66,6 +67,7 @@ def test_batch_norm_and_dropout_train_and_then_hold_still(make):
         assert rad.score(fitted, rows)[0] == pytest.approx(float(scores[0]), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_batch_statistics_are_measured_again_whatever_the_momentum():
     fitted = rad.fit(rad.deep(AlwaysTraining(), steps=5, batch_size=198), DATA)
     hidden = DATA.x @ fitted.params.params["Dense_0"]["kernel"]
@@ -75,6 +77,7 @@ def test_batch_statistics_are_measured_again_whatever_the_momentum():
     )
 
 
+@pytest.mark.slow
 def test_an_nnx_module_is_left_alone_and_its_dropout_follows_the_key():
     module = nnx_module()
     before = np.array(module.layers[0].kernel[...])
@@ -89,6 +92,7 @@ def test_something_else_is_refused():
         rad.deep(rad.networks.MLP)
 
 
+@pytest.mark.slow
 def test_scoring_memory_does_not_grow_with_the_rows():
     fitted = rad.fit(rad.deep(rad.networks.MLP((64,)), steps=1), DATA)
     x = np.resize(POOL, (400_001, 5)).astype(np.float32)
@@ -108,6 +112,7 @@ class FrozenThenLive(nn.Module):
         return layers(x + attention(x.reshape(-1, 2, 4)).reshape(-1, 8), not train)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "module",
     [
@@ -134,6 +139,7 @@ def test_an_nnx_module_that_trains_when_scoring_is_refused():
         rad.score(rad.fit(rad.deep(Stubborn(module.layers[0], norm), steps=1), DATA), POOL)
 
 
+@pytest.mark.slow
 def test_a_list_that_is_changed_later_gives_a_new_network():
     widths = [4]
     first = rad.fit(rad.deep(rad.networks.MLP(widths), steps=1), DATA)

@@ -24,18 +24,21 @@ def error(name, approximation, components):
     return abs(features @ features.T - EXACT[name]).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXACT)
 def test_nystrom_converges_to_the_kernel(name):
     few, many = (error(name, "nystrom", size) for size in (2, 256))
     assert many < min(few, 3e-3 if name == "sigmoid" else 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rbf", "laplacian", "polynomial"])
 def test_random_features_converge_to_the_kernel(name):
     few, many = (error(name, "random", size) for size in (25, 10_000))
     assert many < min(few / 4, 0.015)
 
 
+@pytest.mark.slow
 def test_a_ring_in_any_units_and_a_score_that_ignores_its_batch():
     rng = np.random.default_rng(0)
     normal, ring = rng.normal(size=(400, 2)), rng.normal(size=(60, 2))
@@ -51,6 +54,7 @@ def test_a_ring_in_any_units_and_a_score_that_ignores_its_batch():
     assert rad.score(fitted, [x[0], [1e18, 1e18]])[0] == pytest.approx(float(scores[0]), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_widths_sweep_with_no_new_trace_and_match_lone_fits(traces):
     task, recipe = (
         rad.protocols.tabular(*table()),

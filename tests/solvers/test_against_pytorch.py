@@ -59,6 +59,7 @@ def compare(module, model, data, risk, last_image=None):
     return fitted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("risk", ["unbiased", "nonnegative", "absolute", "corrective"])
 def test_mlp(risk):
     module = rad.networks.MLP((32, 32), batch_norm=True, standardize=False)
@@ -66,6 +67,7 @@ def test_mlp(risk):
     assert fitted.history["clipped"].any()
 
 
+@pytest.mark.slow
 def test_lenet():
     rng = np.random.default_rng(0)
     data = as_data(

@@ -17,6 +17,7 @@ class Mixed(nn.Module):
         return nn.Conv(1, (3,))(x.reshape(len(x), -1, 2))
 
 
+@pytest.mark.slow
 def test_the_rewrite_keeps_gradients_and_leaves_only_fast_convolutions(monkeypatch):
     monkeypatch.setattr(convolutions, "on_cpu", lambda: True)
     x = np.random.default_rng(0).normal(size=(3, 7, 6, 2)).astype(np.float32)

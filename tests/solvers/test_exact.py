@@ -42,6 +42,7 @@ def test_convex_fits_reach_cvxpy(loss):
         assert abs(fit(groups, *settings)[1] - least_objective(groups, *settings)) < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["square", "double_hinge", "logistic"])
 @pytest.mark.parametrize(
     "groups",

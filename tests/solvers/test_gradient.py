@@ -49,6 +49,7 @@ def test_the_key_decides_the_fit():
     np.testing.assert_array_equal(scores(SMALL), first)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -70,6 +71,7 @@ def test_every_setting_has_an_effect(change):
     assert abs(scores(SMALL.replace(**change)) - scores(SMALL)).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_three_ways_to_give_a_schedule_agree():
     schedule, model = optax.linear_schedule(0.02, 0, 30), rad.networks.MLP((16,))
     built = scores(rad.deep(model, optimizer=optax.adamw(schedule), steps=30))
@@ -81,6 +83,7 @@ def test_three_ways_to_give_a_schedule_agree():
         np.testing.assert_allclose(found, built, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_an_optimizer_that_evaluates_the_objective_itself():
     recipe = SMALL.replace(optimizer=optax.lbfgs(), steps=10, batch_size=198, average=False)
     risk = rad.fit(recipe, DATA).history["risk"]
@@ -121,6 +124,7 @@ def test_divergence_is_an_error():
         rad.fit(SMALL.replace(optimizer=optax.sgd, learning_rate=1e20), DATA)
 
 
+@pytest.mark.slow
 def test_early_stopping_returns_the_best_model():
     groups = three_groups(shift=0.5, sizes=(30, 40, 400))
     validation = as_data([x[len(x) // 4 :] for x in groups])
@@ -160,6 +164,7 @@ def test_continuing_from_a_fit():
         rad.fit(rad.deep(rad.networks.MLP((7,)), start=first), DATA)
 
 
+@pytest.mark.slow
 def test_vmap_over_keys_and_rates():
     keys, rates = jax.random.split(KEY), jnp.array([0.001, 0.01])
     fits = jax.vmap(lambda key, rate: rad.fit(SMALL.replace(learning_rate=rate), DATA, key))(
@@ -183,6 +188,7 @@ def test_injected_rates_follow_the_schedule():
     np.testing.assert_allclose(scores(injected), scores(SMALL), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_epochs_never_count_padding():
     recipe = SMALL.replace(steps=None, epochs=2, batch_size=99)
     assert rad.fit(recipe, DATA.bucketed()).steps == jax.jit(rad.fit)(recipe, DATA).steps == 4

@@ -49,6 +49,7 @@ def test_l1_and_elastic_net_give_exact_zeros(loss):
         assert zeros.sum() >= (abs(best) < 1e-7).sum() - 1
 
 
+@pytest.mark.slow
 def test_l1_with_more_columns_than_rows():
     fitted, _ = compare(three_groups(features=300, sizes=(10, 4, 30)), "square", l1=0.1)
     assert 0 < np.count_nonzero(fitted.weights) < 44
@@ -63,6 +64,7 @@ def test_intercepts(intercept, penalty):
     assert (fitted.intercept == 0) == (intercept == "none")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("risk", ["nonnegative", "upu", "nnpu"])
 @pytest.mark.parametrize("loss", ["square", "double_hinge"])
 def test_other_risks(risk, loss):
@@ -70,6 +72,7 @@ def test_other_risks(risk, loss):
         compare(three_groups(seed, shift=shift), loss, risk=risk, a=0.8, l2=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("intercept", ["free", "penalized", "none"])
 @pytest.mark.parametrize("penalty", ["l2", "l1"])
 def test_a_nonnegative_penalty_keeps_its_promise(intercept, penalty):

@@ -10,6 +10,7 @@ DATA = as_data(three_groups())
 NETWORK = rad.networks.MLP((4,), batch_norm=True, dropout=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("patience", [None, 50])
 def test_an_interrupted_fit_resumes_and_ends_the_same(patience, tmp_path, monkeypatch):
     recipe, path = rad.deep(NETWORK, steps=40, patience=patience), tmp_path / "new/state"

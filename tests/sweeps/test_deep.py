@@ -32,6 +32,7 @@ def assert_equals_lone_fit(row, recipe, task):
     )
 
 
+@pytest.mark.slow
 def test_one_program_serves_every_number_and_loss(batch, traces):
     rows = rad.sweep(RECIPE, TASK, grid(1), seeds=2).to_pandas()
     assert rows.objective.nunique() == len(rows) == 64
@@ -42,6 +43,7 @@ def test_one_program_serves_every_number_and_loss(batch, traces):
     assert_equals_lone_fit(row, RECIPE.replace(**row[list(grid(1))]), TASK)
 
 
+@pytest.mark.slow
 def test_a_diverging_run_marks_only_its_own_row(batch):
     recipe = RECIPE.replace(optimizer=optax.sgd, patience=2)
     rows = rad.sweep(recipe, TASK, {"learning_rate": [0.1, 1e30]}, seeds=2).to_pandas()
@@ -49,6 +51,7 @@ def test_a_diverging_run_marks_only_its_own_row(batch):
     assert_equals_lone_fit(rows.iloc[1], recipe.replace(learning_rate=0.1), TASK)
 
 
+@pytest.mark.slow
 def test_images_with_the_default_recipe(arrangement):
     task = rad.protocols.images(
         *pictures(), *pictures(1), anomaly_fraction=0.2, labeled_fraction=0.3
@@ -59,6 +62,7 @@ def test_images_with_the_default_recipe(arrangement):
     assert_equals_lone_fit(rows.iloc[1], recipe, task)
 
 
+@pytest.mark.slow
 def test_structures_in_a_grid_get_readable_cells():
     points = [{"model": rad.networks.MLP((4,))}, {"optimizer": optax.sgd(0.1)}]
     summary = rad.sweep(rad.deep(steps=2), TASK, points, seeds=1).summary()

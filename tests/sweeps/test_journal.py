@@ -143,6 +143,7 @@ def test_two_scripts_at_once_make_one_table(tmp_path):
     assert both.auroc_x.equals(both.auroc_y)
 
 
+@pytest.mark.slow
 def test_killed_twenty_times(tmp_path, start, computed):
     assert start("killed", tmp_path / "runs").wait(300) == 0
     finished = len(rad.load_sweep(tmp_path / "runs"))

@@ -22,6 +22,7 @@ def made(settings, auroc, tasks=None):
     return rad.SweepResult(settings, list(range(auroc.shape[1])), columns, tasks)
 
 
+@pytest.mark.slow
 def test_data_sets_methods_and_shapes_in_one_call():
     small = rad.deep(rad.networks.MLP((4,)), steps=3)
     grid = [

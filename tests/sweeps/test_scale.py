@@ -16,6 +16,7 @@ from tests.scripts import host
 TASK = rad.protocols.tabular(*table())
 
 
+@pytest.mark.slow
 def test_eight_devices_agree_with_one(start):
     assert start("eight_devices").wait(600) == 0
 
@@ -27,6 +28,7 @@ def two_hosts(start, directories, dies=False):
     return [start("host", port, i, folder, dies and i == 1) for i, folder in enumerate(directories)]
 
 
+@pytest.mark.slow
 def test_two_hosts_with_disks_of_their_own_agree_with_one(start, tmp_path):
     folders = [tmp_path / "first", tmp_path / "second"]
     assert [process.wait(300) for process in two_hosts(start, folders)] == [0, 0]
@@ -36,6 +38,7 @@ def test_two_hosts_with_disks_of_their_own_agree_with_one(start, tmp_path):
         pd.testing.assert_frame_equal(rows, host.sweep().to_pandas(), check_dtype=False, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
 def test_a_killed_host_loses_only_its_unfinished_chunks(start, tmp_path):
     survivor, victim = two_hosts(start, [tmp_path] * 2, dies=True)

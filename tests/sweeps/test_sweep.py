@@ -63,6 +63,7 @@ def test_new_numbers_cause_no_new_trace(traces):
     assert not traces
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [TASK, own_task], ids=["one shape", "many shapes"])
 @pytest.mark.parametrize("batch", [Batch(2, 2), Batch(3, 1), Batch(1, 1)])
 def test_every_batch_shape_gives_the_same_rows(task, batch, monkeypatch):
@@ -79,6 +80,7 @@ def test_summary(result):
     assert set(zip(summary.runs, summary.failed, strict=True)) == {(3, 0)}
 
 
+@pytest.mark.slow
 def test_a_list_of_settings_with_defaults_and_protocol_keys():
     grid = [{}, {"l2": 1}, {"labeled_fraction": 0.5}]
     rows = rad.sweep(rad.shallow("square"), TASK, grid, seeds=1).to_pandas()
