@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from matplotlib.image import imread
 from typer.testing import CliRunner
 
