@@ -7,8 +7,8 @@ gradient, and its traced program is digested. Built-in parts are never traced.
 
 import contextlib
 import dataclasses
+import itertools
 import re
-import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -17,12 +17,13 @@ import jax
 import numpy as np
 import optax
 from jax import Array
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from rad_jax import checks, derivatives, losses, networks, programs
 from rad_jax.augment import Crop
 from rad_jax.data import Data, Groups
-from rad_jax.fingerprints import Digester, Jitted, digest
+from rad_jax.fingerprints import digest
 from rad_jax.models.adapters import Linen
 from rad_jax.models.network import Network
 from rad_jax.recipes import Recipe
@@ -31,13 +32,14 @@ OWN_CODE = ("loss", "risk", "model", "optimizer", "schedule", "augment")
 """The settings that can hold code which runs inside a compiled program."""
 
 Rows = jax.ShapeDtypeStruct
+_TRACE_NUMBERS = itertools.count()
 
 
 class Tracer:
     """Digests the behaviour of users' parts, each once. Use a new one for each fit or sweep."""
 
     def __init__(self) -> None:
-        self._found: dict[object, tuple[object, str]] = {}
+        self._found: dict[object, tuple[Callable[[], str], str]] = {}
 
     def of_recipe(self, recipe: Recipe, data: Data | None) -> dict[str, str]:
         """A digest for each setting that holds the user's code, when it is run on this data.
@@ -64,8 +66,15 @@ class Tracer:
         )
         key = name, id(part), rows and (rows.shape, rows.dtype), *map(id, context)
         if key not in self._found:
-            _refresh_jitted(part)
-            self._found[key] = (part, context), _digest_of_part(name, part, recipe, rows)
+            trace = partial(_digest_of_part, name, part, recipe, rows)
+            # JAX recalls the inner functions of jit, scan, cond and checkpoint, but not from one
+            # XLA metadata to another. If what it recalls is outdated, a fit would be too.
+            with set_xla_metadata(rad_jax_trace=next(_TRACE_NUMBERS)):
+                self._found[key] = trace, trace()
+            if trace() != self._found[key][1]:
+                jax.clear_caches()
+                for again, _ in self._found.values():  # So that the next change shows too.
+                    again()
         return self._found[key][1]
 
 
@@ -157,7 +166,24 @@ def _use_optimizer(optimizer: object, rate: Array, params: optax.Params) -> obje
 
 def _traced(function: Callable[..., object], *arguments: object) -> str:
     """The digest of a function's program. The new lambda keeps JAX from recalling an old one."""
-    return digest(list(_describe(jax.make_jaxpr(lambda *given: function(*given))(*arguments))))
+    program = jax.make_jaxpr(lambda *given: function(*given))(*arguments)
+    found = list(_describe(program))
+    if any(step.primitive.name == "pure_callback" for step in programs.equations(program)):
+        found += _output_on_probe(function, arguments)
+    return digest(found)
+
+
+def _output_on_probe(function: Callable[..., object], arguments: tuple[object, ...]) -> list[str]:
+    """What a function gives for made-up arguments, as its Python callbacks can't be traced."""
+
+    def made_up(like: Rows) -> object:
+        if jax.dtypes.issubdtype(like.dtype, jax.dtypes.prng_key):
+            return jax.random.key(0)
+        return np.sin(np.arange(like.size) ** 2.0).reshape(like.shape).astype(like.dtype)
+
+    given = jax.tree.map(lambda leaf: made_up(leaf) if isinstance(leaf, Rows) else leaf, arguments)
+    leaves = [leaf for leaf in jax.tree.leaves(function(*given)) if not checks.is_traced(leaf)]
+    return [f"{np.abs(np.asarray(leaf, float)).sum():.5g}" for leaf in leaves]
 
 
 def _describe(program: Jaxpr | ClosedJaxpr) -> Iterator[object]:
@@ -192,18 +218,3 @@ def _as_array(value: Array | np.ndarray | float) -> Array | np.ndarray | None:
         derivatives.refused(value)
         return None
     return value if isinstance(value, jax.Array) else np.asarray(value)
-
-
-_JITTED = weakref.WeakKeyDictionary[Jitted, str]()
-"""The digest of the code of each jitted function of the user's, when it was last met."""
-
-
-def _refresh_jitted(part: object) -> None:
-    """Have the user's own jitted functions, which hide changes too, trace again if they changed."""
-    digester = Digester()
-    with contextlib.suppress(RecursionError):  # The code refers to a very deep object.
-        digester(part.module if isinstance(part, Linen) else part)
-    for function, code in digester.jitted():
-        if _JITTED.setdefault(function, code) != code:
-            _JITTED[function] = code
-            function.clear_cache()

@@ -14,7 +14,7 @@ import sys
 import types
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any
 
 import flax
 import jax
@@ -24,17 +24,9 @@ import optax
 _BY_NAME = {"rad_jax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
 """Libraries whose code is known by its name. `library_digest` covers their versions."""
 _LOADS, _ATTRIBUTE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
-_JITTED = type(jax.jit(abs))
 
 UNDIGESTED = {"digested": False}
 """The metadata of a dataclass's field that has no effect on results."""
-
-
-class Jitted(Protocol):
-    """What `jax.jit` returns."""
-
-    def clear_cache(self) -> None:
-        """Forget the function's programs."""
 
 
 class Digester:
@@ -55,14 +47,6 @@ class Digester:
                 hashed.update(part if isinstance(part, memoryview) else f"{self(part)},".encode())
             self._seen[id(value)] = value, hashed.hexdigest()[:32]
         return self._seen[id(value)][1]
-
-    def jitted(self) -> list[tuple[Jitted, str]]:
-        """The user's jitted functions among all that was digested, each with its digest."""
-        return [
-            (cast(Jitted, value), found)
-            for value, found in self._seen.values()
-            if type(value) is _JITTED and not _library(value.__module__)
-        ]
 
     def _parts(self, value: Any) -> list[Any]:
         if isinstance(value, np.ndarray | np.generic | jax.Array):
@@ -193,7 +177,7 @@ def _state(value: Any) -> Any:
         fields = {
             f.name: getattr(value, f.name, None)
             for f in dataclasses.fields(value)
-            if f.metadata != UNDIGESTED
+            if f.metadata.get("digested", True)
         }
         return {name: held for name, held in fields.items() if held is not None}
     if hasattr(type(value), "get_params"):  # An estimator: its settings, and what it has learned.

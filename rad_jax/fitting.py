@@ -56,7 +56,7 @@ def fit(
         FitError: If the objective is unbounded or the solver diverges.
 
     Warns:
-        ConvergenceWarning: If the solver runs out of steps, or the best model is a constant.
+        ConvergenceWarning: If the solver runs out of steps, or a shallow optimum is a constant.
 
     >>> import rad_jax as rad
     >>> data = rad.Data.from_groups(anomaly=[[5.0]], unlabeled=[[0.0], [1.0], [-1.0], [4.0]])

@@ -10,6 +10,8 @@ Rows = np.ndarray | jax.Array
 SAMPLE_PICTURES = 64
 RANGE_RATIO = 12
 """Pictures this many times as bright as others are taken to be on another scale."""
+OVERSHOOT = 0.35
+"""Cubic resizing or noise can take pixels past either end by this share of the range."""
 
 CHANNEL_FIRST = (
     "They look like pictures with the channel first. Move it last, with np.moveaxis(x, 1, -1)."
@@ -48,13 +50,14 @@ def refuse_other_range(name: str, x: Rows, usual: Rows | np.float32 | None) -> N
         return
     sample, expected = _sample(x, None), float(usual)
     found, low, high = np.median(sample.max(1)), sample.min(), sample.max()
-    if low < 0 or found == 0:
+    if low < -OVERSHOOT * high or found <= 0:  # They were standardised, or are blank.
         return
     if expected <= 4 and found >= RANGE_RATIO * expected > 0 and high < 2**16:
-        is_mostly_beyond = np.median(sample[sample > 0]) > 2 * expected
+        is_mostly_beyond = np.median(sample[sample > max(-low, 0)]) > 2 * expected
         is_other = is_mostly_beyond and (found >= 100 or (sample % 1 == 0).all())
     else:
-        is_other = expected >= RANGE_RATIO and high <= 1 and x.dtype.kind not in "iu"
+        is_within_one = high <= 1 + OVERSHOOT * (low < 0)
+        is_other = expected >= RANGE_RATIO and is_within_one and x.dtype.kind not in "iu"
     if is_other:
         raise ValueError(
             f"The pictures of {name} reach about {found:.3g}, but the training pictures reach "

@@ -64,6 +64,13 @@ def _find(xp: ModuleType, x: Values, suspect: Values, trusted: Values) -> Values
     if pixels.is_image(x.shape[1:]):  # Most pictures have one brightest value, such as 255.
         reach = xp.maximum(reach, median)
     nearest = xp.where(sample == median, xp.inf, abs(sample - median)).min(0)
+    if xp is not np or np.isinf(nearest).any():
+        some = np.isinf(nearest) if xp is np else slice(None)
+        found = _nearest_other_value(xp, columns[:, some], median[some], suspect | trusted)
+        if xp is np:
+            nearest[some] = found
+        else:
+            nearest = xp.where(xp.isinf(nearest), found, nearest)
     reach = xp.where(reach > 0, reach, RARE_VALUE_REACH * nearest)
 
     if xp is np:  # Most columns have no value far enough out to need the passes below.
@@ -79,6 +86,17 @@ def _find(xp: ModuleType, x: Values, suspect: Values, trusted: Values) -> Values
         reach = xp.maximum(reach, (distance * is_tame).max(1))
     is_wild = (distance > GAP * reach[:, None]).any(0)
     return is_wild & (is_wild.sum() <= xp.maximum(LARGEST_SHARE * counts[-1], 1))
+
+
+def _nearest_other_value(xp: ModuleType, columns: Values, median: Values, live: Values) -> Values:
+    """Its distance from the median, in columns whose sample has only the one value.
+
+    If there is just one other value, it can't vouch for itself, and is measured as a flag's 1 is.
+    """
+    distance = xp.where(live[:, None], abs(columns - median), 0)
+    nearest = xp.where(distance > 0, distance, xp.inf).min(0)
+    is_alone = nearest == distance.max(0)
+    return xp.where(is_alone, xp.minimum(nearest, xp.maximum(abs(median), 1)), nearest)
 
 
 def _extremes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -39,6 +39,10 @@ def own_derivative(z):
 own_derivative.defjvps(lambda dz, _, z: 2 * KNOB.value * z * dz)
 
 
+def on_the_host(x):
+    return np.asarray(x) * np.float32(KNOB.value)
+
+
 class Scaled(nn.Module):
     @nn.compact
     def __call__(self, x):
@@ -55,6 +59,9 @@ def stamp(recipe):
         {"loss": loss},
         {"loss": jax.jit(loss)},
         {"loss": own_derivative},
+        {"loss": jax.checkpoint(loss)},
+        {"loss": lambda z: jax.lax.cond(z.sum() > 0, loss, loss, z)},
+        {"augment": lambda key, x: jax.pure_callback(on_the_host, x, x)},
         {"loss": lambda z: jnp.interp(z, np.arange(99.0), np.arange(99.0) * KNOB.value)},
         {"risk": lambda scores, groups: (scores * KNOB.value).mean()},
         {"model": Scaled()},
@@ -168,3 +175,33 @@ print(rad.sweep(rad.shallow("square"), task, seeds=1, directory="runs").columns[
     source.write_text(source.read_text("utf-8").replace("= 0.04", "= 4.0"), "utf-8")
     assert first == again
     assert run()[0] != first[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("wrap", [jax.checkpoint, jax.jit])
+def test_a_file_read_by_an_inner_function_gives_new_results(wrap, tmp_path):
+    def reading(z):
+        return jnp.logaddexp(0, float((tmp_path / "margin").read_text()) - z)
+
+    recipe = rad.shallow(wrap(reading))
+    for margin in (1.0, 5.0):
+        (tmp_path / "margin").write_text(str(margin))
+        result = rad.sweep(recipe, TASK, seeds=1, directory=tmp_path / "runs")
+        plain = rad.shallow(lambda z, margin=margin: jnp.logaddexp(0, margin - z))
+        expected = rad.sweep(plain, TASK, seeds=1).columns["objective"]
+        assert result.columns["objective"] == pytest.approx(expected, rel=1e-4)
+    (tmp_path / "margin").write_text("1")
+    with pytest.raises(ValueError, match="code or data has changed"):
+        result.model(0)
+
+
+@pytest.mark.slow
+def test_a_callbacks_hidden_input_changes_the_stamp(tmp_path):
+    def scaled(x):
+        return np.asarray(x) * np.float32((tmp_path / "scale").read_text())
+
+    recipe, stamps = rad.deep(augment=lambda key, x: jax.pure_callback(scaled, x, x)), []
+    for scale in "121":
+        (tmp_path / "scale").write_text(scale)
+        stamps.append(stamp(recipe))
+    assert stamps[0] == stamps[2] != stamps[1]

@@ -82,3 +82,18 @@ def test_the_channel_first_where_it_is_understood():
         rad.augment.Crop()(None, BYTES[:, None])
     with pytest.raises(ValueError, match="channel first"):
         rad.score(rad.fit(LINEAR, data_of(BYTES[..., None])), BYTES[:, None])
+
+
+@pytest.mark.parametrize(("trained", "given"), [(1, 255), (255, 1)])
+def test_another_range_is_seen_past_the_overshoot_of_resizing(trained, given):
+    x = BYTES / 190 - 0.08
+    with pytest.raises(ValueError, match="another range"):
+        rad.score(rad.fit(LINEAR, data_of(x * trained)), x * given)
+
+
+@pytest.mark.slow
+def test_weights_dont_start_a_network_that_standardises_otherwise():
+    data, plain = data_of(BYTES / 255), rad.networks.MLP((4,), standardize=False)
+    first = rad.fit(rad.deep(plain, steps=1), data)
+    with pytest.raises(ValueError, match="pixel_moments=None"):
+        rad.fit(rad.deep(plain.clone(pixel_moments=((0.1,), (0.3,))), start=first, steps=1), data)

@@ -85,3 +85,14 @@ def test_a_protocol_standardises_by_the_other_rows(value):
         assert np.median(abs(dirty(key).x_test - clean(key).x_test)) < 0.01
     found, expected = (rad.sweep(rad.shallow("square"), t, seeds=4).columns for t in (dirty, clean))
     np.testing.assert_allclose(found["auroc"], expected["auroc"], atol=0.015)
+
+
+@pytest.mark.parametrize("ones", [0, 9])
+def test_a_wild_value_in_a_column_that_is_nearly_constant(ones):
+    x = np.c_[table(rows=4000)[0], np.zeros(4000)]
+    x[101 : 101 + ones, -1] = 1
+    assert not as_data([x[:20], x[20:30], x[30:]]).wild_rows().any()
+    x[2000, -1] = -999_999
+    data = as_data([x[:20], x[20:30], x[30:]])
+    for found in (data.wild_rows(), jax.jit(rad.Data.wild_rows)(data)):
+        assert np.flatnonzero(found).tolist() == [2000]

@@ -49,6 +49,8 @@ class Start:
     columns: checks.Columns = field(default=None, metadata={"static": True})
     brightness: Array | None = field(default=None, metadata=UNDIGESTED)
     """That of the pictures that the variables were trained on, which only serves a check."""
+    pixel_moments: str | None = field(default=None, metadata={"static": True, **UNDIGESTED})
+    """How their network standardised pixels, if it was built in. That too only serves a check."""
 
     shared_in_batch: ClassVar[bool] = True
 
@@ -58,7 +60,8 @@ class Start:
         if isinstance(start, cls):
             return start
         if isinstance(getattr(start, "params", None), Variables):
-            return cls(start.params, start.features, start.columns, start.brightness)
+            moments = start.recipe.model.pixel_moments(start.row_shape)
+            return cls(start.params, start.features, start.columns, start.brightness, moments)
         if isinstance(start, Mapping) and "params" in start:
             return cls(Linen.wrap(start), None)
         raise TypeError(f"{name} must be a deep fit, or linen variables with a 'params' entry.")
@@ -89,6 +92,11 @@ class Network:
         module = getattr(self.adapter(row_shape), "module", None)
         homes = {cls.__module__ for cls in type(module).__mro__}
         return module if networks.__name__ in homes else None
+
+    def pixel_moments(self, row_shape: tuple[int, ...]) -> str | None:
+        """A built-in module's setting of that name, as text; or None for a user's own module."""
+        module = self.built_in(row_shape)
+        return module and repr(getattr(module, "pixel_moments", None))
 
     def refuse_channel_first(self, row_shape: tuple[int, ...]) -> None:
         """Refuse pictures with the channel first, unless the module flattens or reorders them."""
@@ -134,6 +142,11 @@ class Network:
         fresh = self.adapter(x.shape[1:]).init(key, x)
         if self.start is None:
             return fresh
+        if len({self.start.pixel_moments, self.pixel_moments(x.shape[1:])} - {None}) > 1:
+            raise ValueError(
+                f"`start` was trained with pixel_moments={self.start.pixel_moments}, but this "
+                "network has others. Continue with start.recipe.replace(start=start)."
+            )
         given = self.start.variables._replace(centre=None)
         if jax.tree.map(jnp.shape, given) != jax.tree.map(jnp.shape, fresh):
             raise ValueError(

@@ -49,16 +49,25 @@ def anomaly_scores(fitted: "BaseEstimator", x: np.ndarray) -> np.ndarray:
     return fitted.predict_proba(x)[:, 1]
 
 
+def keep_pool_out_of_tests(estimator: "BaseEstimator", x: np.ndarray, labels: np.ndarray) -> None:
+    """Have any search in a semi-supervised estimator score checked rows only: -1 is no class."""
+    from sklearn.model_selection import check_cv
+
+    for search in filter(_is_search, [estimator, *estimator.get_params().values()]):
+        splits = check_cv(search.cv, labels, classifier=True).split(x, labels)
+        search.cv = [(train, test[labels[test] != -1]) for train, test in splits]
+
+
 def _innermost(estimator: "BaseEstimator") -> "BaseEstimator":
     if hasattr(estimator, "steps") and hasattr(estimator, "named_steps"):
         return _innermost(estimator.steps[-1][1])
-    if (
-        hasattr(estimator, "refit")
-        and hasattr(estimator, "scoring")
-        and hasattr(estimator, "estimator")
-    ):
+    if _is_search(estimator):
         return _innermost(getattr(estimator, "best_estimator_", estimator.estimator))
     return estimator
+
+
+def _is_search(estimator: object) -> bool:
+    return all(hasattr(estimator, name) for name in ("refit", "scoring", "estimator", "cv"))
 
 
 def _comes_from(estimator: "BaseEstimator", package: str) -> bool:

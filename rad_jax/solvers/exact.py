@@ -202,10 +202,9 @@ def _constant_if_collapsed(
     may_be_noise = problem.loss.trait(lambda loss: not (loss.smooth and loss.convex))
     if may_be_noise is False:
         return theta, value, has_converged & is_zero
-    level, constant_value = problem.best_constant(has_intercept)
-    gains_nothing = constant_value <= value + 4 * jnp.finfo(value.dtype).eps * abs(value)
-    # A user's loss may have its kink, and so its best constant, between the levels tried.
     mean, spread = problem.score_moments(theta)
+    level, constant_value = problem.best_constant(has_intercept, mean)
+    gains_nothing = constant_value <= value + 4 * jnp.finfo(value.dtype).eps * abs(value)
     is_flat = spread < 8 * quasi_newton.finest_width(theta.dtype)
     collapsed = has_converged & (is_zero | may_be_noise & (gains_nothing | is_flat))
     constant = jnp.zeros_like(theta).at[-1].set(jnp.where(gains_nothing, level, mean))

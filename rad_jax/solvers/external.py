@@ -10,7 +10,13 @@ from rad_jax import checks
 from rad_jax.batching import Batch
 from rad_jax.data import Data, Groups
 from rad_jax.settings import one_of, optional, part, setting
-from rad_jax.solvers.estimator_kinds import SCORERS, Kind, anomaly_scores, kind_of
+from rad_jax.solvers.estimator_kinds import (
+    SCORERS,
+    Kind,
+    anomaly_scores,
+    keep_pool_out_of_tests,
+    kind_of,
+)
 from rad_jax.solvers.report import Report
 from rad_jax.solvers.watch import Watch
 from rad_jax.status import Status
@@ -86,6 +92,8 @@ class External:
         if not used.any() or (supervised and (_LABELS[kind][1] not in known or len(known) < 2)):
             estimator, status = None, Status.MISSING_GROUP
         else:
+            if kind is Kind.SEMI_SUPERVISED:
+                keep_pool_out_of_tests(estimator, x, labels)
             estimator.fit(x.reshape(len(x), -1), *[labels] * supervised)
         numbers: Any = checks.float_type().type(np.nan), np.int32(0), np.int32(status)
         return estimator, Report(numbers[0], numbers[1], numbers[2], {}, {})

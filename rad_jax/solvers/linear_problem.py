@@ -1,5 +1,6 @@
 """A linear model's penalised risk, as a function of the solver's coordinates θ."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -107,16 +108,30 @@ class Problem(NamedTuple):
             return theta
         return jnp.where((self.lasso > 0) & (abs(theta) < self.zone(width)), 0, theta)
 
-    def best_constant(self, has_intercept: bool) -> tuple[Array, Array]:
-        """The best constant score among the eighths from -16 to 16, and its objective."""
-        levels = has_intercept * jnp.arange(-128, 129, dtype=self.ridge.dtype) / 8
-        means = self.loss(jnp.outer(self.design.signs, levels))
-        values = self.plain @ means + self.ridge[-1] * levels**2 / 2
-        if self.bracket is not None:
-            values += jnp.maximum(self.bracket @ means, 0)
-        if self.lasso is not None:
-            values += self.lasso[-1] * abs(levels)
-        return levels[values.argmin()], values.min()
+    def best_constant(self, has_intercept: bool, near: Array) -> tuple[Array, Array]:
+        """The best constant score, and its objective.
+
+        It is sought among the eighths from -16 to 16 and at `near`, and then on ever finer grids,
+        as a user's loss may have its kink anywhere.
+        """
+        steps = jnp.arange(-128, 129, dtype=self.ridge.dtype)
+
+        def refined(best: tuple[Array, Array], spacing: Array) -> tuple[tuple[Array, Array], None]:
+            levels = has_intercept * jnp.append(best[0] + steps * spacing, near)
+            means = self.loss(jnp.outer(self.design.signs, levels))
+            values = self.plain @ means + self.ridge[-1] * levels**2 / 2
+            if self.bracket is not None:
+                values += jnp.maximum(self.bracket @ means, 0)
+            if self.lasso is not None:
+                values += self.lasso[-1] * abs(levels)
+            # A gain that is only rounding mustn't move a level that is exact.
+            gains = values.min() < best[1] - jnp.finfo(steps.dtype).eps * abs(values.min())
+            return jax.tree.map(
+                partial(jnp.where, gains), (levels[values.argmin()], values.min()), best
+            ), None
+
+        start = jnp.zeros((), steps.dtype), jnp.full((), jnp.inf, steps.dtype)
+        return jax.lax.scan(refined, start, 2.0 ** jnp.array([-3, -10, -17, -24], steps.dtype))[0]
 
     def score_moments(self, theta: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation of the training rows' scores."""

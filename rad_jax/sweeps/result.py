@@ -12,6 +12,7 @@ from rad_jax.fitted import Fitted, score
 from rad_jax.fitting import fit
 from rad_jax.protocols.task import key_of
 from rad_jax.settings import refuse_unknown
+from rad_jax.solvers.exact import Exact
 from rad_jax.status import Status
 from rad_jax.sweeps import tables
 from rad_jax.sweeps.grid import Setting
@@ -150,7 +151,15 @@ class SweepResult:
         run = self._find(row, where)
         if (run, "model") not in self._kept:
             key, split = self._split(run, "model")
-            return fit(self._sources[run // len(self.seeds)].recipe, split.train, key)
+            fitted = fit(self._sources[run // len(self.seeds)].recipe, split.train, key)
+            now, then = float(fitted.objective), self.columns["objective"].ravel()[run]
+            # A deep run is too sensitive to rounding for its objective to tell.
+            if isinstance(fitted.recipe.solver, Exact) and abs(now - then) > 0.01 * (1 + abs(then)):
+                raise ValueError(
+                    f"This run's objective was {then:.4g}, but fitting it again gives {now:.4g}, "
+                    "so its code or data has changed. Sweep again, with keep='model' to keep models."
+                )
+            return fitted
         if isinstance(kept := self._kept[run, "model"](), Fitted):
             return kept
         recipe = self._sources[run // len(self.seeds)].recipe if self._sources else None

@@ -93,3 +93,13 @@ def test_any_other_model_with_one_score_has_collapsed_too():
     task = rad.protocols.tabular(*table())
     rows = rad.sweep(rad.baseline(DummyClassifier()), task, seeds=1).to_pandas()
     assert (rows.status[0], rows.auroc[0]) == ("collapsed", 0.5)
+
+
+@pytest.mark.slow
+def test_a_kink_anywhere_is_found():
+    prior = 0.5 * largest_collapsing_prior()
+    recipe = rad.shallow(lambda z: jnp.maximum(0, 0.7 - z), a=0, anomaly_prior=prior)
+    with pytest.warns(rad.ConvergenceWarning, match="same score"):
+        fitted = rad.fit(recipe, DATA)
+    assert fitted.objective == pytest.approx(1.4 * prior, abs=1e-6)
+    np.testing.assert_allclose(rad.score(fitted, POOL), -0.7, atol=1e-5)
