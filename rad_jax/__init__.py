@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rad_jax.data import Data as Data
     from rad_jax.data import Groups as Groups
     from rad_jax.data import Split as Split
+    from rad_jax.detector.drift import DriftWarning as DriftWarning
     from rad_jax.detector.estimator import Detector as Detector
     from rad_jax.detector.selection import PartialKFold as PartialKFold
     from rad_jax.detector.selection import partial_auroc as partial_auroc
@@ -52,6 +53,7 @@ _NAMES = {
     "caching": ("enable_compilation_cache",),
     "device_check": ("check",),
     "data": ("Data", "Groups", "Split"),
+    "detector.drift": ("DriftWarning",),
     "detector.estimator": ("Detector",),
     "detector.selection": ("PartialKFold", "partial_auroc"),
     "fitted": ("Fitted", "score"),

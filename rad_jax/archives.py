@@ -48,8 +48,7 @@ def read(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Mapping[st
                 if header["format"] != f"rad_jax {kind}":
                     raise ValueError(f"it is a {header['format']} file")
                 if header["version"] <= VERSIONS[kind]:
-                    migrations.upgrade(kind, header)
-                    yield header, arrays
+                    yield header, migrations.upgrade(kind, header, arrays)
                     return
         except _SYMPTOMS as error:
             raise DamagedFileError(

@@ -29,12 +29,29 @@ def _option(text: str, metavar: str) -> Any:
     return typer.Option(help=text, metavar=metavar, show_default=False)
 
 
-Table = Annotated[Path, typer.Argument(help="A CSV file with a header, or a .parquet file.")]
+Table = Annotated[
+    Path,
+    typer.Argument(
+        help="A .csv, .csv.gz, .xlsx or .parquet file with a header, or - for standard input."
+    ),
+]
 Decimal = Annotated[
     Mark | None,
-    _option("A CSV's decimal mark. By default, commas count only in files with semicolons.", ".|,"),
+    _option("The decimal mark, where a number such as 1,234 leaves it in doubt.", ".|,"),
 ]
 Encoding = Annotated[str, typer.Option(help="A CSV's text encoding, such as cp1252 or utf-16.")]
+Sheet = Annotated[str | None, _option("A workbook's sheet, if several hold such a table.", "NAME")]
+
+_OPTION_NAMES = {
+    **{
+        name: f"--{name.replace('_', '-')}"
+        for name in ("false_alarm_rate", "alert_budget", "cost_ratio", "anomaly_share")
+    },
+    "ignore=": "--ignore",
+    "categories=": "--category",
+    "decimal='.' or decimal=','.": "--decimal . or --decimal ,",
+}
+"""How the command line spells the settings that the Detector's messages name."""
 
 
 @app.callback()
@@ -57,6 +74,25 @@ def fit(
         list[str] | None, _option("A label that means the same as a blank.", "VALUE")
     ] = None,
     ignore: Annotated[list[str] | None, _option("A column not to learn from.", "COLUMN")] = None,
+    category: Annotated[
+        list[str] | None, _option("A column of codes, even if they look like numbers.", "COLUMN")
+    ] = None,
+    group: Annotated[
+        str | None,
+        _option("A column, such as the customer, whose rows must share a fold.", "COLUMN"),
+    ] = None,
+    suggest: Annotated[
+        Path | None, _option("Write the rows most worth checking next to this new file.", "FILE")
+    ] = None,
+    suggest_count: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many rows to suggest.")
+    ] = 50,
+    checked: Annotated[
+        list[Path] | None, _option("A file from --suggest, with its labels filled in.", "FILE")
+    ] = None,
+    compare: Annotated[
+        Path | None, _option("An earlier model, to show how the alerts have changed.", "FILE")
+    ] = None,
     false_alarm_rate: Annotated[
         float | None, _option("Flag at most this share of normal rows, such as 0.01.", "SHARE")
     ] = None,
@@ -64,7 +100,7 @@ def fit(
         float | None, _option("Flag at most this share of all rows.", "SHARE")
     ] = None,
     cost_ratio: Annotated[
-        float | None, _option("How many false alarms a missed anomaly costs. By default, 1.", "N")
+        float | None, _option("Flag where it pays, if a missed anomaly costs N false alarms.", "N")
     ] = None,
     anomaly_share: Annotated[
         float | None, _option("The share of anomalies in the rows to score, if known.", "SHARE")
@@ -72,10 +108,12 @@ def fit(
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds the fit.")] = 0,
     decimal: Decimal = None,
     encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
 ) -> None:
     """Fit a detector to a partly labeled table, save it, and print how well it does.
 
-    Options that name a label or a column can be repeated. For example:
+    By default it flags about as many rows as it expects anomalies. Options that name a label,
+    --ignore, --category and --checked can be repeated. For example:
 
     \b
       rad-jax fit claims.csv --label fraud --anomaly yes --normal no --model claims.rad
@@ -83,21 +121,23 @@ def fit(
     coding = {"anomaly": anomaly, "normal": normal, "unlabeled": unlabeled}
     with _working():
         from rad_jax import commands
+        from rad_jax.detector.estimator import Detector
+        from rad_jax.table_files import Source
 
-        summary = commands.fit(
-            table,
-            label,
-            model,
-            ignore or [],
-            (decimal, encoding),
-            labels={group: values for group, values in coding.items() if values} or None,
+        detector = Detector(
+            labels={name: values for name, values in coding.items() if values} or None,
             false_alarm_rate=false_alarm_rate,
             alert_budget=alert_budget,
             cost_ratio=cost_ratio,
             anomaly_share=anomaly_share,
+            ignore=ignore,
+            categories=category,
             random_state=seed,
         )
-    typer.echo(f"{summary}\nSaved {model}")
+        source = Source(table, decimal and decimal.value, encoding, sheet)
+        loop = commands.Review(checked or [], compare, suggest, suggest_count)
+        report = commands.fit(detector, source, label, group, model, loop)
+    _print(_with_option_names(report))
 
 
 @app.command()
@@ -106,10 +146,15 @@ def score(
     table: Table,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A .csv or .parquet file. By default, CSV is printed."),
+        typer.Option(
+            "--output",
+            "-o",
+            help="A .csv, .csv.gz, .xlsx or .parquet file. By default, CSV is printed.",
+        ),
     ] = None,
     decimal: Decimal = None,
     encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
 ) -> None:
     """Score a table of any length.
 
@@ -121,8 +166,10 @@ def score(
     """
     with _working():
         from rad_jax import commands
+        from rad_jax.table_files import Source
 
-        rows, alerts = commands.score(model, table, output, (decimal, encoding))
+        source = Source(table, decimal and decimal.value, encoding, sheet)
+        rows, alerts = commands.score(model, source, None if output == Path("-") else output)
     typer.echo(f"Flagged {alerts:,} of {rows:,} rows.", err=True)
 
 
@@ -179,9 +226,15 @@ def _working() -> Iterator[None]:
 def _report(kind: str, problem: Any) -> None:
     if getattr(problem, "filename", None):
         problem = f"{problem.filename}: {problem.strerror}."
-    text = re.sub(
-        r"\b(false_alarm_rate|alert_budget|cost_ratio|anomaly_share)\b(=?)",
-        lambda found: f"--{found[1].replace('_', '-')}{found[2]}",
-        re.sub(r"[\s\x00-\x1f\x7f]+", " ", str(problem)),
-    )
-    typer.echo(f"{kind}: {text}", err=True)
+    text = re.sub(r"[\s\x00-\x1f\x7f]+", " ", str(problem))
+    _print(f"{kind}: {_with_option_names(text)}", err=True)
+
+
+def _with_option_names(text: str) -> str:
+    pattern = "|".join(map(re.escape, _OPTION_NAMES))
+    return re.sub(rf"(?<![\w'])({pattern})(?!\w)", lambda found: _OPTION_NAMES[found[1]], text)
+
+
+def _print(text: str, err: bool = False) -> None:
+    """As UTF-8 whatever the terminal's encoding, in which a column's name might not fit."""
+    typer.echo(text.encode(errors="backslashreplace"), err=err)

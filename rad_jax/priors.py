@@ -1,20 +1,23 @@
 """Estimating the pool's anomaly share from held-out scores."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rad_jax import checks
+from rad_jax import checking, checks
 from rad_jax.data import Groups
 from rad_jax.settings import real
 
 
 class PriorEstimate(NamedTuple):
-    """An anomaly share, an interval for it, and the score above which rows were counted.
+    """The pool's anomaly share, and what goes with it.
 
-    With probability 1 - δ the true share is at most `high`. It is at least `low` only if no normal
-    row scores above the threshold; otherwise `low` and the estimate lean high.
+    Attributes:
+        estimate: The share.
+        low, high: An interval for it. If the checked anomalies are typical ones, the true share is
+            at most `high` with probability 1 - δ, whatever the scores' distributions.
+        threshold: The lowest score among that share of the pool's rows, from the top.
     """
 
     estimate: float
@@ -23,28 +26,43 @@ class PriorEstimate(NamedTuple):
     threshold: float
 
 
-def estimate_prior(scores: Any, groups: Groups, delta: float = 0.1) -> PriorEstimate:
-    """The best-bin estimate of Garg et al. (2021).
+def estimate_prior(scores: ArrayLike, groups: Groups, delta: float = 0.1) -> PriorEstimate:
+    """The share of anomalies in the pool, by the estimator that `Detector` uses.
 
-    Above a high score there are mostly anomalies, so the share of the pool that is there, over the
-    share of checked anomalies that is there, is the pool's anomaly share.
+    It takes the chance of an anomaly to be a logistic curve of the score. The checked rows may have
+    been sampled, reported, or picked for their high scores, and checked normals aren't needed.
 
     Args:
         scores: Of rows that the model wasn't fitted on. Training rows' scores bias it downwards.
-        groups: Their groups. Checked normals aren't used.
+        groups: Their groups.
         delta: The interval's chance of failing.
+
+    >>> scores = np.random.default_rng(0).normal(size=2100) + 6 * (np.arange(2100) < 500)
+    >>> is_checked = np.arange(2100) < 100
+    >>> round(estimate_prior(scores, Groups(anomaly=is_checked, unlabeled=~is_checked)).estimate, 1)
+    0.2
     """
-    scores = np.asarray(checks.as_vector("scores", scores), float)
-    _, anomaly, unlabeled = (scores[np.asarray(mask)] for mask in groups.checked(len(scores)))
-    if not (len(anomaly) and len(unlabeled)) or np.isnan([*anomaly, unlabeled.sum()]).any():
-        raise ValueError("estimate_prior needs scores of anomalies and of unlabeled rows, no NaN.")
-    thresholds = np.unique(anomaly)
-    q_n, q_u = (1 - np.sort(s).searchsorted(thresholds) / len(s) for s in (anomaly, unlabeled))
-    # By the Dvoretzky-Kiefer-Wolfowitz inequality, these errors bound all thresholds at once.
-    unit = math.sqrt(math.log(4 / real(0, 1, "()")("delta", delta)) / 2)
-    e_n, e_u = unit / math.sqrt(len(anomaly)), unit / math.sqrt(len(unlabeled))
-    best = np.argmin((q_u + 1.01 * (e_n + e_u)) / q_n)
-    estimate, low = q_u[best] / q_n[best], (q_u[best] - e_u) / min(q_n[best] + e_n, 1)
-    high = ((q_u + e_u) / np.maximum(q_n - e_n, 1e-12)).min()
-    shares = np.clip([estimate, low, max(high, estimate)], 0, 1).tolist()
-    return PriorEstimate(shares[0], shares[1], shares[2], float(thresholds[best]))
+    level = 1 - real(0, 1, "()")("delta", delta)
+    values = np.asarray(checks.as_vector("scores", scores), float)
+    masks = np.stack(groups.checked(len(values)))
+    values, states = values[masks.any(0)], masks[:, masks.any(0)].argmax(0)
+    _, anomalies, pool = masks.sum(1)
+    if not (anomalies and pool and np.isfinite(values).all()):
+        raise ValueError("estimate_prior needs finite scores of anomalies and of unlabeled rows.")
+    account = checking.explain(values, states, level)
+    in_table = np.array([account.share, *account.interval]) * len(values)
+    estimate, low, high = ((in_table - anomalies) / pool).clip(0, 1).tolist()
+    ranked = np.sort(values[states == checking.UNLABELED])
+    high = max(high, _upper_bound(np.sort(values[states == checking.ANOMALY]), ranked, 1 - level))
+    return PriorEstimate(estimate, low, high, float(ranked[-max(round(estimate * pool), 1)]))
+
+
+def _upper_bound(anomalies: np.ndarray, pool: np.ndarray, delta: float) -> float:
+    """The bound of Garg et al. (2021), from sorted scores: the share is at most the pool's part
+    above any score, over the anomalies' part above it."""
+    of_anomalies, of_pool = (1 - s.searchsorted(anomalies) / len(s) for s in (anomalies, pool))
+    # By the Dvoretzky-Kiefer-Wolfowitz inequality, these errors hold at all scores at once.
+    errors = np.sqrt(np.log(4 / delta) / 2 / np.array([len(anomalies), len(pool)]))
+    return min(
+        float(((of_pool + errors[1]) / np.maximum(of_anomalies - errors[0], 1e-12)).min()), 1
+    )

@@ -3,13 +3,21 @@
 import datetime as dt
 import math
 import numbers
+import re
+import unicodedata
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rad_jax import numerals
+
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "<na>", "nat", "null"}
-_TRUTHS = {"true": 1.0, "false": 0.0}
+_NAMED_NUMBERS = {"": math.nan, "true": 1.0, "false": 0.0} | {
+    sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
+}
+_CLOCK = re.compile(r"(\d{1,2}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?:\s*([ap])\.?m\.?)?")
 _EPOCH = dt.datetime(1970, 1, 1)
 
 
@@ -35,19 +43,44 @@ def text(cell: Any) -> str:
     return "" if name.lower() in _BLANKS else name
 
 
-def number(cell: Any) -> float | None:
-    """The cell as a number: NaN if it is missing, and None if it isn't one."""
+def loose(name: str) -> str:
+    """A category's name without what a file's round trip changes: case, spacing, leading zeros."""
+    name = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+    if not numerals.is_number(name) or len(name) > 15:
+        return {"true": "1.0", "false": "0.0"}.get(name, name)
+    return repr(numerals.parse([name], ".")[0])
+
+
+def to_numbers(values: list[object], decimal: str | None) -> list[float | None]:
+    """One column's cells as numbers: NaN where one is missing, and None where it isn't a number."""
+    found = list(map(_typed_number, values))
+    places = [place for place, number in enumerate(found) if number is None]
+    for place, number in zip(
+        places, numerals.parse([text(values[p]) for p in places], decimal), strict=True
+    ):
+        found[place] = number
+    return found
+
+
+def is_number(cell: object) -> bool:
+    """Whether the cell is a number in some reading."""
+    return _typed_number(cell) is not None or numerals.is_number(text(cell))
+
+
+def _typed_number(cell: object) -> float | None:
+    """The value of a cell that isn't written in digits, or is a time of day."""
     if isinstance(cell, dt.timedelta | np.timedelta64):
         return pd.Timedelta(cell).total_seconds()
     if isinstance(cell, dt.time):
         return 3600.0 * cell.hour + 60 * cell.minute + cell.second
-    if isinstance(cell, numbers.Real):
+    if isinstance(cell, numbers.Real | Decimal):
         return float(cell)
-    name = text(cell)
-    try:
-        return float(name.replace("−", "-") or math.nan)
-    except ValueError:
-        return _TRUTHS.get(name.lower())
+    name = text(cell).lower()
+    if clock := ":" in name and _CLOCK.fullmatch(name):
+        hours, half = int(clock[1]), clock[4]
+        hours = hours % 12 + 12 * (half == "p") if half else hours
+        return 3600 * hours + 60 * int(clock[2]) + float(clock[3] or 0)
+    return _NAMED_NUMBERS.get(name)
 
 
 def moment(cell: Any, pattern: str | None) -> dt.datetime | None:
@@ -56,7 +89,7 @@ def moment(cell: Any, pattern: str | None) -> dt.datetime | None:
         cell = pd.Timestamp(cell)
     if isinstance(cell, dt.datetime):
         return None if cell is pd.NaT else cell
-    name = text(cell)
+    name = " ".join(text(cell).split())
     try:
         if pattern is None or (name[4:5] == "-" and not pattern.startswith("%Y")):
             return dt.datetime.fromisoformat(name) if name[4:5] == "-" else None
@@ -65,8 +98,16 @@ def moment(cell: Any, pattern: str | None) -> dt.datetime | None:
         return None
 
 
-def calendar(when: dt.datetime) -> tuple[float, float, float]:
-    """Seconds since 1970, the weekday and the hour. A time with a zone is taken to UTC."""
-    seconds = when.timestamp() if when.tzinfo else (when - _EPOCH).total_seconds()
-    days, rest = divmod(seconds, 86400)
-    return seconds, (days + 3) % 7, rest / 3600
+def unix_time(when: dt.datetime) -> float:
+    """Seconds since 1970. A time with a zone is taken to UTC."""
+    return when.timestamp() if when.tzinfo else (when - _EPOCH).total_seconds()
+
+
+def as_floats(block: np.ndarray, decimal: str | None) -> np.ndarray | None:
+    """The quick way to `to_numbers`, for cells that are all typed, blank or plain; or None."""
+    try:
+        if block.dtype.kind != "O":
+            return np.asarray(block, float)
+        return numerals.parse_plain(block, decimal)
+    except (TypeError, ValueError):
+        return None

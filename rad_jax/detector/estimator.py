@@ -1,21 +1,28 @@
 """`Detector`: a table and partial labels in, scores and alerts out."""
 
+import sys
+import warnings
+from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import ClassifierTags, check_random_state
+from sklearn.utils import ClassifierTags, Tags, check_random_state, column_or_1d
 
+from rad_jax import checking
 from rad_jax.data import NO_ANOMALY, ONLY_ANOMALIES
-from rad_jax.detector import explanations, folds, labels, thresholds
+from rad_jax.detector import copies, explanations, folds, giveaways, labels, review, thresholds
 from rad_jax.detector.calibration import Calibration, calibrate
+from rad_jax.detector.drift import DriftWarning, Profile
 from rad_jax.detector.ensemble import Ensemble
+from rad_jax.detector.novelty import Novelty
 from rad_jax.detector.selection import partial_auroc
 from rad_jax.detector.summary import Summary, summarize
-from rad_jax.detector.tables import Encoder, as_table
+from rad_jax.detector.tables import Encoded, Encoder, Hints, Table, as_table
 from rad_jax.detector.training import fit_ensemble
 from rad_jax.recipes import Recipe
 from rad_jax.settings import optional, real, whole
@@ -28,8 +35,9 @@ class Detector(BaseEstimator):
     """An anomaly detector for tables with a few checked rows, in scikit-learn's manner.
 
     Columns may hold numbers, categories, text, dates and missing cells. Scores are the log-odds of
-    being an anomaly, so high means anomalous. By default, a row is flagged when it is more likely
-    an anomaly than not; give one of the three rules to change that.
+    being an anomaly, so high means anomalous. By default it flags about as many rows as it
+    expects anomalies; give one of the three rules to change that. The checked rows may have been
+    sampled, reported, or picked from an earlier detector's alerts.
 
     Args:
         recipe: From `shallow` or `deep`, to fit in place of the default ensemble. Grid search
@@ -39,8 +47,11 @@ class Detector(BaseEstimator):
         false_alarm_rate: Flag at most this share of normal rows, on average.
         alert_budget: Flag at most this share of all rows, on average.
         cost_ratio: Flag where that pays, if a missed anomaly costs this many false alarms.
-        anomaly_share: The share of anomalies among the rows to be scored. By default the pool's is
-            estimated.
+        anomaly_share: The share of anomalies among the rows to be scored. By default it is
+            estimated for the training table.
+        ignore: Columns not to learn from, by name or, in an array, by position.
+        categories: Columns whose values are codes, even if they look like numbers or dates.
+        decimal: "." or ",", for text such as "1,234" that its column leaves in doubt.
         random_state: Seeds the folds and the models.
 
     Attributes:
@@ -59,6 +70,8 @@ class Detector(BaseEstimator):
     encoder_: Encoder
     model_: Ensemble | folds.RecipeFolds
     calibration_: Calibration
+    novelty_: Novelty | None
+    profile_: Profile | None
 
     def __init__(
         self,
@@ -69,6 +82,9 @@ class Detector(BaseEstimator):
         alert_budget: float | None = None,
         cost_ratio: float | None = None,
         anomaly_share: float | None = None,
+        ignore: Iterable[Hashable] | None = None,
+        categories: Iterable[Hashable] | None = None,
+        decimal: str | None = None,
         random_state: Any = 0,
     ) -> None:
         self.recipe = recipe
@@ -77,46 +93,80 @@ class Detector(BaseEstimator):
         self.alert_budget = alert_budget
         self.cost_ratio = cost_ratio
         self.anomaly_share = anomaly_share
+        self.ignore = ignore
+        self.categories = categories
+        self.decimal = decimal
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to a table, with a label for each row: "normal", "anomaly", or a blank."""
+    def fit(self, X: Any, y: Any, groups: ArrayLike | None = None) -> Self:
+        """Fit to a table, with a label for each row: "normal", "anomaly", or a blank.
+
+        `groups` says which rows belong together, such as those of one customer, so that they share
+        a fold. It is a value for each row, or the name of a column, which isn't then learned from.
+        """
         if not isinstance(self.recipe, Recipe | None):
             raise TypeError(
                 f"recipe must come from rad.shallow or rad.deep, but is {self.recipe!r}."
             )
         share = optional(real(0, 1, "()"))("anomaly_share", self.anomaly_share)
-        table = as_table(X)
-        groups = labels.parse(y, self.labels, len(table))
-        _refuse_unusable(table, y, groups)
-        rule = thresholds.parse(self.get_params(deep=False), groups)
-        encoder = Encoder.fit(table)
-        x = encoder.transform(table)
+        table, hints = as_table(X), Hints.parse(self.ignore, self.categories, self.decimal)
+        states = labels.parse(y, self.labels, len(table))
+        _refuse_unusable(table, y, states)
+        if isinstance(y, np.ndarray) and y.ndim == 2:
+            column_or_1d(y, warn=True)
+        rule = thresholds.parse(self.get_params(deep=False), states)
+        together = folds.grouping(groups, table)
+        if isinstance(groups, str | int):
+            hints = hints._replace(ignored=(*hints.ignored, groups))
+        encoder = Encoder.fit(table, hints)
+        encoded = encoder.transform(table, hints.decimal)
+        x = encoded.features
 
         seed = int(check_random_state(self.random_state).randint(2**31))
         rng = np.random.default_rng(seed)
-        fold = folds.assign(groups, folds.FOLDS, rng)
+        families = copies.families(x, states != labels.UNLABELED, encoder.owners, together)
+        fold = folds.assign(states, folds.FOLDS, rng, families)
         model: Ensemble | folds.RecipeFolds
         if self.recipe is None:
-            model = fit_ensemble(x, groups, fold, seed)
+            model = fit_ensemble(x, states, fold, seed)
         else:
-            model = folds.RecipeFolds.fit(self.recipe, x, groups, fold, seed)
+            model = folds.RecipeFolds.fit(self.recipe, x, states, fold, seed)
         members = folds.held_out(model, x, fold)
         if not np.isfinite(members).all():
             raise FitError(Status.DIVERGED.remedy)
 
-        self.encoder_, self.model_, self.groups_ = encoder, model, groups
-        self.weights_ = model.weights(members, groups)
-        self.calibration_ = calibrate(members @ self.weights_, groups, share)
-        self.held_out_scores_ = self.calibration_.log_odds(members @ self.weights_)
-        self.threshold_ = thresholds.threshold(*rule, self.held_out_scores_, groups)
-        ordinary = [rng.permutation(np.flatnonzero(groups == g)) for g in (0, 2)]
+        self.encoder_, self.model_, self.groups_ = encoder, model, states
+        self.weights_ = model.weights(members, states)
+        blended = members @ self.weights_
+        account = checking.explain(folds.unflattered(blended, states, fold), states)
+        self.calibration_ = calibrate(account, blended, share)
+        self.novelty_, self.held_out_scores_ = Novelty.fit(
+            x, encoder, self.calibration_.log_odds(blended), self.calibration_.share
+        )
+        self.stands_for_ = account.stands_for.astype(np.float32)
+        self.threshold_ = thresholds.threshold(*rule, self._held_out)
+        self.profile_ = Profile.fit(encoded, encoder)
+        self.ignored_, self.giveaways_ = hints.ignored, giveaways.find(x, states, encoder.owners)
+        self.has_binary_labels_ = labels.are_binary(y, states)
+        ordinary = [rng.permutation(np.flatnonzero(states == g)) for g in (0, 2)]
         self.background_ = x[np.concatenate(ordinary)[: explanations.BACKGROUND_ROWS]]
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Each row's log-odds of being an anomaly. It doesn't depend on the other rows."""
-        return self._score(self._fitted().encoder_.transform(as_table(X)))
+        """Each row's log-odds of being an anomaly. It doesn't depend on the other rows.
+
+        Gives a `DriftWarning` if `drift` would find anything.
+        """
+        encoded = self._encoded(X)
+        if changes := self._drift(encoded):
+            more = f" So have {len(changes) - 3} more: see drift(table)." * (len(changes) > 3)
+            text = f"The table has drifted from the training table. {' '.join(changes[:3])}{more}"
+            warnings.warn(text, DriftWarning, stacklevel=2)
+        return self._score(encoded.features)
+
+    def drift(self, X: Any) -> list[str]:
+        """A sentence for each column that has gone empty, left its range or got new categories."""
+        return self._drift(self._encoded(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """True for each row that is flagged."""
@@ -130,8 +180,10 @@ class Detector(BaseEstimator):
         """(rows, 2): the probabilities of being normal and of being an anomaly."""
         return expit(self.decision_function(X)[:, None] * [-1, 1])
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
         """`rad.partial_auroc`, which grid search uses unless told otherwise."""
+        if sample_weight is not None:  # A pipeline that routes metadata always passes this.
+            raise ValueError("Detector.score doesn't weigh rows. Leave sample_weight out.")
         return partial_auroc(self, X, y)
 
     def set_threshold(
@@ -141,12 +193,12 @@ class Detector(BaseEstimator):
         alert_budget: float | None = None,
         cost_ratio: float | None = None,
     ) -> Self:
-        """Change the rule for alerts, with no new fit."""
+        """Change the rule for alerts, with no new fit. With no rule, go back to the default."""
         given = dict(
             zip(thresholds.RULES, (false_alarm_rate, alert_budget, cost_ratio), strict=True)
         )
         rule = thresholds.parse(given, self._fitted().groups_)
-        self.threshold_ = thresholds.threshold(*rule, self.held_out_scores_, self.groups_)
+        self.threshold_ = thresholds.threshold(*rule, self._held_out)
         return self.set_params(**given)
 
     def explain(self, X: Any) -> pd.DataFrame:
@@ -159,7 +211,7 @@ class Detector(BaseEstimator):
         encoder, table = self._fitted().encoder_, as_table(X)
         values = explanations.contributions(
             self._score,
-            encoder.transform(table),
+            self._encoded(table).features,
             self.background_,
             encoder.owners,
             len(encoder.kinds),
@@ -169,33 +221,53 @@ class Detector(BaseEstimator):
         frame.attrs["baseline"] = float(self._score(self.background_).mean())
         return frame
 
-    def suggest_labels(self, k: int = 10) -> np.ndarray:
+    def suggest_labels(self, k: int = 10, strategy: str = review.STRATEGIES[0]) -> np.ndarray:
         """The positions in the training table of the k unlabeled rows most worth checking next.
 
-        They are those whose held-out probability is nearest a half, the most doubtful first.
+        `strategy` is "doubtful" for the probabilities nearest a half, "top" for the highest
+        scores, or "random".
         """
         pool = np.flatnonzero(self._fitted().groups_ == labels.UNLABELED)
-        doubt = abs(self.held_out_scores_[pool])
-        # Copies of a row mostly tie, and checking one of them says as much as checking all.
-        is_copy = np.ones(len(pool), bool)
-        is_copy[np.unique(doubt, return_index=True)[1]] = False
-        return pool[np.lexsort((doubt, is_copy))[: whole(0)("k", k)]]
+        return review.suggest(self.held_out_scores_, pool, whole(0)("k", k), strategy)
+
+    def alert_changes(self, earlier: "Detector", X: Any) -> review.AlertChanges:
+        """Which of a table's alerts are kept, added and dropped since an earlier detector."""
+        return review.changes(earlier.predict(X), self.predict(X))
 
     def summary(self) -> Summary:
-        """The groups' sizes, the cross-validated AUROC, the anomaly share and the alert rates."""
-        encoder = self._fitted().encoder_
-        names = encoder.names or range(len(encoder.kinds))
-        ignored = [name for name, kind in zip(names, encoder.kinds, strict=True) if kind is None]
-        return summarize(
-            self.held_out_scores_, self.groups_, self.calibration_, self.threshold_, ignored
-        )
+        """The cross-validated AUROC, the anomaly share, and what the alerts will flag and catch."""
+        interval = self._fitted().calibration_.interval
+        notes = giveaways.notes(self.giveaways_, self.encoder_) + self.encoder_.notes(self.ignored_)
+        return summarize(self._held_out, interval, self.threshold_, notes)
+
+    @property
+    def _held_out(self) -> thresholds.HeldOut:
+        scores = self.held_out_scores_
+        return thresholds.HeldOut(scores, self.groups_, self.stands_for_, self.calibration_.share)
+
+    def _encoded(self, X: Any) -> Encoded:
+        decimal = Hints.parse(None, None, self.decimal).decimal
+        return self._fitted().encoder_.transform(as_table(X), decimal)
+
+    def _drift(self, encoded: Encoded) -> list[str]:
+        return self.profile_.changes(encoded, self.encoder_) if self.profile_ else []
 
     def _score(self, x: np.ndarray) -> np.ndarray:
+        """The log-odds of encoded rows."""
         scores = np.empty(len(x))
         for start in range(0, len(x), PIECE_ROWS):
-            members = self.model_.members(x[start : start + PIECE_ROWS])
-            scores[start : start + len(members)] = members.sum(1) @ self.weights_
-        return self.calibration_.log_odds(scores / folds.FOLDS)
+            rows = x[start : start + PIECE_ROWS]
+            scores[start : start + len(rows)] = (
+                self.novelty_.added_to(self._by_model, rows)
+                if self.novelty_
+                else self._by_model(rows)
+            )
+        return scores
+
+    def _by_model(self, x: np.ndarray) -> np.ndarray:
+        return self.calibration_.log_odds(
+            self.model_.members(x).sum(1) @ self.weights_ / folds.FOLDS
+        )
 
     def _fitted(self) -> Self:
         if "threshold_" not in vars(self):
@@ -209,7 +281,11 @@ class Detector(BaseEstimator):
     @property
     def classes_(self) -> np.ndarray:
         """What `predict` gives, in the order of `predict_proba`'s columns."""
-        self._fitted()
+        # scikit-learn's scorers and wrappers all read this first, and then take the labels for
+        # these classes. With other labels they would silently invert, so only they are refused.
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if not self._fitted().has_binary_labels_ and caller.startswith("sklearn."):
+            raise labels.NotBinaryError
         return np.array([False, True])
 
     @property
@@ -235,8 +311,9 @@ class Detector(BaseEstimator):
             self.recipe = self.recipe.replace(**nested)
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier"
         tags.target_tags.required = True
         tags.classifier_tags = ClassifierTags(multi_class=False)
         inputs = tags.input_tags
@@ -244,7 +321,7 @@ class Detector(BaseEstimator):
         return tags
 
 
-def _refuse_unusable(table: Any, y: Any, groups: np.ndarray) -> None:
+def _refuse_unusable(table: Table, y: Any, groups: np.ndarray) -> None:
     is_anomaly = groups == labels.ANOMALY
     if not is_anomaly.any() or is_anomaly.all():
         raise ValueError(ONLY_ANOMALIES if is_anomaly.any() else NO_ANOMALY)

@@ -6,12 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from rad_jax.checking import ANOMALY, NORMAL, UNLABELED
 from rad_jax.data import Groups
 from rad_jax.detector import cells
 from rad_jax.settings import refuse_unknown
 
-NORMAL, ANOMALY, UNLABELED = range(3)
 _WORDS = {"normal": NORMAL, "anomaly": ANOMALY, "unlabeled": UNLABELED, "unlabelled": UNLABELED}
+
+_GUESSED_WORDS = {
+    **dict.fromkeys(
+        ("normal.", "benign", "legit", "legitimate", "genuine", "ok", "good", "no"), "normal"
+    ),
+    **dict.fromkeys(("unknown", "unchecked", "pending", "?", "-"), "unlabeled"),
+}
+"""What a hint takes these labels for. They are never read so unless the user says."""
+MOST_GUESSED = 50
 
 Coding = Mapping[str, Any] | None
 
@@ -29,6 +38,17 @@ class UnknownLabelError(ValueError):
     def explained(self, guess: str) -> str:
         """The message, with the guess in a form that the user can paste."""
         return f"{self.problem} Say what each means. Check this guess, and paste it: {guess}"
+
+
+class NotBinaryError(ValueError, AttributeError):
+    """scikit-learn asked for classes that the labels aren't. `hasattr` takes this for a no."""
+
+    def __str__(self) -> str:
+        return (
+            "scikit-learn's own scorers and wrappers would misread these labels, as predict gives "
+            "True for an anomaly. Use scoring=rad.partial_auroc, or write anomalies as 1 and other "
+            "rows as 0, with labels={'anomaly': 1, 'normal': 0} or {'anomaly': 1, 'unlabeled': 0}."
+        )
 
 
 def _key(label: Any) -> str:
@@ -57,6 +77,16 @@ def parse(labels: Any, coding: Coding = None, rows: int | None = None) -> np.nda
     return groups
 
 
+def are_binary(labels: Any, groups: np.ndarray) -> bool:
+    """Whether anomalies are written as 1 or True, and all other rows as 0 or False."""
+    if isinstance(labels, Groups):
+        return False
+    codes, distinct = cells.distinct(np.asarray(labels, object).ravel())
+    keys = np.array([_key(value) for value in distinct], object)[codes]
+    is_typed = not any(isinstance(value, str) for value in distinct)
+    return is_typed and bool((keys == np.where(groups == ANOMALY, "1", "0")).all())
+
+
 def _meanings(coding: Coding) -> dict[str, int]:
     if not isinstance(coding, Mapping | None):
         raise TypeError(f"labels must be a dict such as {{'anomaly': 1}}, but is {coding!r}.")
@@ -77,14 +107,26 @@ def _unknown(counts: Counter[Any], coding: Mapping[str, Any], groups: np.ndarray
     common = counts.most_common(6)
     found = ", ".join(f"{value!r} ({count:,} rows)" for value, count in common)
     found += f" and {len(counts) - 6:,} more values" if len(counts) > 6 else ""
-    # The rarest value is likely the anomaly, and the commonest the pool.
-    values, guess = [value for value, _ in common], dict(coding)
-    if not (groups == ANOMALY).any():
-        guess["anomaly"] = values.pop()
-    if len(values) > 1 and not (groups == UNLABELED).any():
-        guess["unlabeled"] = values.pop(0)
-    if values := [*_listed(guess.get("normal", [])), *values]:
-        guess["normal"] = values if len(values) > 1 else values[0]
+    values, guess = [value for value, _ in counts.most_common(MOST_GUESSED)], dict(coding)
+    if (groups == NORMAL).any() or any(
+        _GUESSED_WORDS.get(_key(value)) == "normal" for value in values
+    ):
+        # Beside normal rows, other values are kinds of anomaly, such as the names of attacks.
+        for value in values:
+            name = _GUESSED_WORDS.get(_key(value), "anomaly")
+            guess[name] = [*_listed(guess[name]), value] if name in guess else value
+    else:  # The commonest value is likely the normal one, or with three, the pool.
+        if (
+            len(values) == 3 - (groups == ANOMALY).any()
+            and not (groups == UNLABELED).any()
+            and all(map(cells.is_number, values))
+        ):
+            guess["unlabeled"] = values.pop(0)
+        if len(values) > 1 or (groups == ANOMALY).any():
+            guess["normal"] = values.pop(0)
+        if values := [*_listed(guess.get("anomaly", [])), *values]:
+            guess["anomaly"] = values if len(values) > 1 else values[0]
+        guess = {name: guess[name] for name in ("anomaly", "unlabeled", "normal") if name in guess}
     problem = (
         f"Unknown label type: besides 'normal', 'anomaly' and blanks, the labels hold {found}."
     )

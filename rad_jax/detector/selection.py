@@ -1,15 +1,16 @@
 """A splitter and a scorer for scikit-learn's model selection, which understand partial labels."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
 from rad_jax import metrics
 from rad_jax.data import NO_ANOMALY
-from rad_jax.detector import folds, labels
+from rad_jax.detector import copies, folds, labels
 from rad_jax.settings import whole
 
 
@@ -25,6 +26,8 @@ class PartialKFold(BaseCrossValidator):
         random_state: Seeds the shuffle.
     """
 
+    __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
+
     def __init__(
         self, n_splits: int = 5, *, labels: labels.Coding = None, random_state: Any = 0
     ) -> None:
@@ -35,16 +38,20 @@ class PartialKFold(BaseCrossValidator):
         return whole(2)("n_splits", self.n_splits)
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Any, Any]]:
-        """The training and the test rows of each fold."""
+        """Each fold's training and test rows. Rows with one value in `groups` stay together."""
         group, count = labels.parse(y, self.labels), self.get_n_splits()
         if not len(anomalies := np.flatnonzero(group == labels.ANOMALY)):
             raise ValueError(NO_ANOMALY)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        assigned = folds.assign(group, count, rng)
+        together = folds.grouping(groups, X if isinstance(X, pd.DataFrame) else group[:, None])
+        families = copies.of_groups(together, len(group))
+        assigned, held = folds.assign(group, count, rng, families), np.unique(families[anomalies])
         for fold in range(count):
             is_test = assigned == fold
-            if len(anomalies) < count:
-                is_test[anomalies] = np.arange(len(anomalies)) == fold % len(anomalies)
+            if len(held) < count:
+                is_test = (is_test & ~np.isin(families, held)) | (
+                    families == held[fold % len(held)]
+                )
             yield np.flatnonzero(~is_test | (assigned == folds.NEVER)), np.flatnonzero(is_test)
 
 

@@ -8,19 +8,22 @@ import numpy as np
 from rad_jax import storage, trees
 from rad_jax.detector import columns, forest, views
 from rad_jax.detector.calibration import Calibration
+from rad_jax.detector.drift import Profile
 from rad_jax.detector.ensemble import Ensemble
 from rad_jax.detector.estimator import Detector
 from rad_jax.detector.folds import RecipeFolds
-from rad_jax.detector.tables import Encoder
+from rad_jax.detector.novelty import Novelty
+from rad_jax.detector.tables import Encoder, Hints
 
 _CLASSES = (
-    *(Calibration, Encoder, Ensemble, forest.Forest, views.Geometry, views.Ramps),
+    *(Calibration, Encoder, Ensemble, Novelty, Profile, forest.Forest, views.Geometry, views.Ramps),
     *(columns.Numbers, columns.Dates, columns.Categories, columns.Words),
 )
 CODEC = trees.Codec({**storage.CODEC.known, **{cls.__name__: cls for cls in _CLASSES}})
 _STATE = (
     *("encoder_", "groups_", "weights_", "calibration_"),
-    *("held_out_scores_", "background_", "threshold_"),
+    *("held_out_scores_", "background_", "threshold_", "stands_for_"),
+    *("novelty_", "profile_", "ignored_", "giveaways_", "has_binary_labels_"),
 )
 
 
@@ -30,6 +33,8 @@ def describe(detector: Detector) -> dict[str, Any]:
     del params["recipe"]
     if isinstance(params["random_state"], np.random.RandomState):
         params["random_state"] = None
+    hints = Hints.parse(params["ignore"], params["categories"], None)
+    params |= {"ignore": list(hints.ignored) or None, "categories": list(hints.categories) or None}
     if params["labels"]:
         coding = params["labels"].items()
         params["labels"] = {k: list(v) if isinstance(v, set) else v for k, v in coding}

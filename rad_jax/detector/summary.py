@@ -1,15 +1,15 @@
 """What a fitted detector can say of itself."""
 
 import html
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from rad_jax import metrics
 from rad_jax.detector import thresholds
-from rad_jax.detector.calibration import Calibration
-from rad_jax.detector.labels import ANOMALY, NORMAL, UNLABELED
+from rad_jax.detector.labels import ANOMALY, NORMAL
+
+FEWEST_NORMALS = 20
 
 
 class Summary(NamedTuple):
@@ -21,8 +21,11 @@ class Summary(NamedTuple):
         auroc_interval: A 95% interval for it.
         anomaly_share: Given or estimated.
         share_interval: A 90% interval for an estimated share.
-        alerts: The rule for alerts, in words.
-        notes: What limits these figures.
+        alerts: What the rule for alerts will flag and catch, in words.
+        notes: What limits these figures, and what was done with doubtful columns.
+        alert_rate: The share of rows like the table's that will be flagged.
+        recall: The share of anomalies that will be caught, or NaN with only one checked anomaly.
+        precision: The share of alerts that will be anomalies, or NaN if there will be none.
     """
 
     normal: int
@@ -34,6 +37,9 @@ class Summary(NamedTuple):
     share_interval: tuple[float, float] | None
     alerts: str
     notes: list[str]
+    alert_rate: float
+    recall: float
+    precision: float
 
     def _lines(self) -> list[tuple[str, str]]:
         rows = "{:,} checked normal, {:,} checked anomalous, {:,} unlabeled".format(*self[:3])
@@ -59,45 +65,66 @@ class Summary(NamedTuple):
 
 
 def summarize(
-    held_out: np.ndarray,
-    groups: np.ndarray,
-    calibration: Calibration,
+    held_out: thresholds.HeldOut,
+    share_interval: tuple[float, float] | None,
     threshold: float,
-    ignored: list[Any],
+    notes_on_columns: list[str],
 ) -> Summary:
-    """From the training rows' held-out log-odds."""
+    """Each checked row counts for the rows that it stands for, so the figures are the table's."""
+    scores, groups, _, share = held_out
     normal, anomaly, unlabeled = np.bincount(groups, minlength=3).tolist()
-    notes, others = [], groups == NORMAL
-    if normal < 20 and unlabeled:
-        others = groups != ANOMALY
-        notes.append("With few checked normals, the AUROC counts the pool as normal and leans low.")
-        if calibration.interval:
+    anomalies, others, notes = held_out.of(ANOMALY), held_out.of(NORMAL), []
+    if unlabeled and (normal < FEWEST_NORMALS or others[1].sum() < (1 - share) * len(scores) / 2):
+        others = scores[groups != ANOMALY], np.ones(normal + unlabeled)
+        notes.append(
+            "With few normals checked at random, the AUROC counts the pool as normal and leans low."
+        )
+        if share_interval:
             notes.append("The share is then a rough guess. Give anomaly_share if you know it.")
-    auroc, low, high = _auroc(held_out[groups == ANOMALY], held_out[others])
+    auroc, low, high = _auroc(*anomalies, *others)
     if anomaly < thresholds.FEWEST_FOR_PROBABILITIES:
         notes.append("Checked anomalies are too few to calibrate probabilities. Trust the ranking.")
-    if ignored:
-        notes.append(
-            f"Ignored, as they are empty or only tell rows apart: {', '.join(map(repr, ignored))}."
-        )
 
-    names = {UNLABELED: "the pool", NORMAL: "checked normals", ANOMALY: "checked anomalies"}
-    flagged = [
-        f"{(scores > threshold).mean():.1%} of {name}"
-        for group, name in names.items()
-        if len(scores := held_out[groups == group]) > 1
-    ]
-    alerts = f"at scores above {threshold:.2f}; held out, that is {', '.join(flagged) or 'unknown'}"
-    share = calibration.share, calibration.interval
-    return Summary(normal, anomaly, unlabeled, auroc, (low, high), *share, alerts, notes)
+    is_flagged = scores > threshold
+    recall = (
+        float(np.average(anomalies[0] > threshold, weights=anomalies[1])) if anomaly > 1 else np.nan
+    )
+    precision = float(held_out.chances[is_flagged].mean()) if is_flagged.any() else np.nan
+    alerts = f"{is_flagged.mean():.2%} of rows, those that score above {threshold:.2f}"
+    if is_flagged.any() and anomaly > 1:
+        alerts += f"; expect precision {precision:.0%} and recall {recall:.0%}"
+    if not (anomalies[0] > threshold).any():
+        notes.append(_advice_on_catching_none(scores, anomalies[0]))
+    figures = auroc, (low, high), share, share_interval
+    rates = float(is_flagged.mean()), recall, precision
+    return Summary(normal, anomaly, unlabeled, *figures, alerts, notes + notes_on_columns, *rates)
 
 
-def _auroc(anomalies: np.ndarray, others: np.ndarray) -> tuple[float, float, float]:
-    """The AUROC and Newcombe's score interval, which stays open when the estimate is 1."""
-    m, n = len(anomalies), len(others)
-    if m < 2:
+def _advice_on_catching_none(scores: np.ndarray, anomalies: np.ndarray) -> str:
+    needed = ((scores >= np.sort(anomalies)[len(anomalies) // 2]).sum() + 1) / len(scores)
+    advice = f"Use alert_budget={np.ceil(needed * 1000) / 1000:g} to catch half of them."
+    if needed >= 0.999:
+        advice = "They score as other rows do, so any alert_budget would pick rows by chance."
+    return f"This rule catches none of the checked anomalies. {advice}"
+
+
+def _auroc(
+    anomalies: np.ndarray,
+    anomaly_weights: np.ndarray,
+    others: np.ndarray,
+    other_weights: np.ndarray,
+) -> tuple[float, float, float]:
+    """The weighted AUROC and Newcombe's score interval, which stays open when the estimate is 1."""
+    from sklearn.metrics import roc_auc_score
+
+    if len(anomalies) < 2:
         return np.nan, np.nan, np.nan
-    found = float(metrics.auroc(np.concatenate([anomalies, others]), np.arange(m + n) < m))
+    scores, weights = np.r_[anomalies, others], np.r_[anomaly_weights, other_weights]
+    found = float(
+        roc_auc_score(np.arange(len(scores)) < len(anomalies), scores, sample_weight=weights)
+    )
+    # Kish's effective sample sizes.
+    m, n = (some.sum() ** 2 / (some**2).sum() for some in (anomaly_weights, other_weights))
     area, size = np.linspace(0, 1, 10_001), (m + n) / 2 - 1
     variance = area * (1 - area) * (1 + size * ((1 - area) / (2 - area) + area / (1 + area)))
     inside = area[abs(area - found) <= ndtri(0.975) * np.sqrt(variance / (m * n)) + 1e-4]

@@ -4,19 +4,21 @@ scikit-learn's transformers learn the encoding. It is applied here, from plain v
 can't be stored without pickle and take milliseconds a call.
 """
 
+import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array
 
-from rad_jax import checks
+from rad_jax import checks, numerals
 from rad_jax.detector import cells, columns
+from rad_jax.settings import refuse_unknown
 
 MAX_FEATURES = 10_000
 MAX_CELLS = 500_000_000
@@ -24,9 +26,14 @@ PIECE_CELLS = 1 << 20
 SAMPLE_ROWS = 4096
 LINEAR_RANGE = 6
 """Beyond this many standard deviations a feature grows as a logarithm, so no cell dominates."""
+CHANGE = 4
+"""The standard deviations that it counts for when a column that was constant has another value."""
 
 
-def as_table(table: Any) -> Any:
+Table = pd.DataFrame | np.ndarray
+
+
+def as_table(table: Any) -> Table:
     """A pandas frame if the columns have names, and otherwise a matrix."""
     if type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype.kind in "biuf":
         return table
@@ -57,6 +64,36 @@ def _cells(table: Any) -> np.ndarray:
     return array
 
 
+class Hints(NamedTuple):
+    """What the user knows of the columns, each by its name or, in an array, its position."""
+
+    ignored: tuple[Hashable, ...] = ()
+    categories: tuple[Hashable, ...] = ()
+    decimal: str | None = None
+
+    @classmethod
+    def parse(cls, ignored: object, categories: object, decimal: object) -> Self:
+        """From the Detector's settings, in which one column needs no list around it."""
+
+        def listed(given: object) -> tuple[Hashable, ...]:
+            if isinstance(given, Iterable) and not isinstance(given, str):
+                return tuple(given)
+            return () if given is None else (given,)
+
+        if decimal not in (None, ".", ",", numerals.USUALLY_COMMA):
+            raise ValueError(f"decimal must be '.', ',' or None, but is {decimal!r}.")
+        return cls(listed(ignored), listed(categories), decimal)
+
+
+class Encoded(NamedTuple):
+    """A table's features, and for each column that is used, two shares of its rows."""
+
+    features: np.ndarray
+    empty: np.ndarray
+    rare: np.ndarray
+    """Those whose category is unseen or too rare to be known."""
+
+
 @dataclass(frozen=True)
 class Encoder:
     """A fitted encoding. Features come in this order: plain numbers, other kinds, missing flags.
@@ -66,6 +103,7 @@ class Encoder:
         kinds: Each column's kind, or None if it is ignored.
         centre, scale: For each feature but the flags.
         flagged: The features that had missing values.
+        constant: The features that never varied, but may show that they now do.
     """
 
     names: tuple[Any, ...] | None
@@ -73,71 +111,120 @@ class Encoder:
     centre: np.ndarray
     scale: np.ndarray
     flagged: np.ndarray
+    constant: np.ndarray
 
     @classmethod
-    def fit(cls, table: Any) -> Self:
+    def fit(cls, table: Any, hints: Hints = Hints()) -> Self:  # noqa: B008
         """Learn the encoding of what `as_table` gave."""
         is_frame = isinstance(table, pd.DataFrame)
         names = tuple(table.columns) if is_frame else None
         refuse_size(*table.shape)
-        kinds: list[columns.Kind | None] = [columns.Numbers()] * table.shape[1]
-        if is_frame or table.dtype.kind not in "biuf":
-            for place, (name, column) in enumerate(pd.DataFrame(table, copy=False).items()):
-                is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-                kinds[place] = columns.recognise(name, _cells(column), is_categorical)
-        if not any(kind is not None for kind in kinds):
-            raise ValueError(f"The table has no column to learn from: it has {names or 'none'}.")
-        raw = cls(names, kinds, np.zeros(0), np.zeros(0), np.zeros(0, int))
+        kinds = _kinds(table, hints)
+        raw = cls(names, kinds, np.zeros(0), np.zeros(0), np.zeros(0, int), np.zeros(0, int))
         refuse_size(len(table), len(raw.owners))
 
-        pieces = [
-            (np.fmin.reduce(piece), np.fmax.reduce(piece), np.isnan(piece).any(0))
-            for piece in raw._pieces(table)
-        ]
+        is_sampled = np.zeros(len(table), bool)
+        is_sampled[np.random.default_rng(0).permutation(len(table))[:SAMPLE_ROWS]] = True
+        pieces, sampled = [], []
+        for piece, _ in raw._pieces(table, hints.decimal):
+            pieces.append((np.fmin.reduce(piece), np.fmax.reduce(piece), np.isnan(piece).any(0)))
+            sampled.append(piece[is_sampled[: len(piece)]])
+            is_sampled = is_sampled[len(piece) :]
         lows, highs, gaps = map(np.array, zip(*pieces, strict=True))
         low, high = np.nan_to_num(np.fmin.reduce(lows)), np.nan_to_num(np.fmax.reduce(highs))
-        rows = np.sort(np.random.default_rng(0).permutation(len(table))[:SAMPLE_ROWS])
-        sample = np.concatenate(list(raw._pieces(table.iloc[rows] if is_frame else table[rows])))
+        sample = np.concatenate(sampled)
         centre, spread = _centre_and_spread(sample, low, high)
         # Standardising would blow up a rare indicator. This gives an even one a spread of 1.
         centre[raw._indicators], spread[raw._indicators] = 0, 0.5
-        scale = np.divide(1, spread, np.zeros_like(spread), where=checks.varying_columns(low, high))
-        return replace(raw, centre=centre, scale=scale, flagged=np.flatnonzero(gaps.any(0)))
+        varies = checks.varying_columns(low, high)
+        # A change of a ten-thousandth counts in full, but not one that float32 could have made.
+        is_constant = ~varies & raw.may_be_novel
+        centre[is_constant], spread[is_constant] = (
+            low[is_constant],
+            np.maximum(abs(low[is_constant]), 1e-3) * 2e-5,
+        )
+        scale = np.divide(1, spread, np.zeros_like(spread), where=varies | is_constant)
+        flagged, constant = np.flatnonzero(gaps.any(0)), np.flatnonzero(is_constant)
+        return replace(raw, centre=centre, scale=scale, flagged=flagged, constant=constant)
 
-    def transform(self, table: Any) -> np.ndarray:
-        """The features of what `as_table` gave. A missing value becomes its column's median."""
+    def transform(self, table: Any, decimal: str | None = None) -> Encoded:
+        """Encode what `as_table` gave. A missing value becomes its column's median."""
         features, start = np.empty((len(table), len(self.owners)), np.float32), 0
-        for raw in self._pieces(self._matched(table)):
+        empty, rare = np.zeros((2, len(self.used)))
+        for raw, blanks in self._pieces(self._matched(table), decimal):
             rows, start = features[start : start + len(raw)], start + len(raw)
             missing = np.isnan(raw)
+            if len(table) > 1:
+                empty += np.maximum(blanks, missing.sum(0)[self.first_features]) / len(table)
+                rare[self._categories] += (raw[:, self.first_features[self._categories]] == 0).sum(
+                    0
+                ) / len(table)
             with np.errstate(over="ignore", invalid="ignore"):
                 z = (raw - self.centre) * self.scale
+            if len(self.constant):
+                z[:, self.constant] = _as_a_change(z[:, self.constant])
             if not (near := abs(z) <= LINEAR_RANGE).all():
                 far = np.nan_to_num(z[~near] / LINEAR_RANGE)
                 z[~near] = LINEAR_RANGE * np.sign(far) * (1 + np.log(np.maximum(abs(far), 1)))
             rows[:, : z.shape[1]], rows[:, z.shape[1] :] = z, 2 * missing[:, self.flagged]
-        return features
+        return Encoded(features, empty, rare)
+
+    def notes(self, ignored_by_user: tuple[Hashable, ...]) -> list[str]:
+        """What the summary should say of columns that weren't taken as they stand."""
+        names = self.names or range(len(self.kinds))
+        dropped, clocks = [], []
+        for name, kind in zip(names, self.kinds, strict=True):
+            if kind is None and name not in ignored_by_user:
+                dropped.append(repr(name))
+            elif isinstance(kind, columns.Dates) and kind.span[0] == kind.span[1]:
+                clocks.append(repr(name))
+        found = {
+            "Only the weekday and the hour are used, as new rows will be later": clocks,
+            "Ignored, as they are empty, or only count rows or tell them apart": dropped,
+        }
+        return [f"{reason}: {', '.join(some)}." for reason, some in found.items() if some]
+
+    def name_of(self, place: int) -> str:
+        """A column's name as messages show it."""
+        return repr(self.names[place]) if self.names else str(place)
 
     @cached_property
-    def owners(self) -> np.ndarray:
-        """The column that each feature comes from."""
-        owners = np.repeat(
-            [place for place, _ in self._used], [sum(k.widths) for _, k in self._used]
-        )
-        return np.concatenate([owners, owners[self.flagged]])
-
-    @cached_property
-    def _used(self) -> list[tuple[int, Any]]:
+    def used(self) -> list[tuple[int, columns.Kind]]:
+        """The place and the kind of each column that is used, in the order of the features."""
         used = [(place, kind) for place, kind in enumerate(self.kinds) if kind is not None]
         return sorted(used, key=lambda pair: not isinstance(pair[1], columns.Numbers))
 
     @cached_property
+    def owners(self) -> np.ndarray:
+        """The column that each feature comes from."""
+        owners = np.repeat([place for place, _ in self.used], [sum(k.widths) for _, k in self.used])
+        return np.concatenate([owners, owners[self.flagged]])
+
+    @cached_property
+    def first_features(self) -> np.ndarray:
+        """For each column that is used, its first feature."""
+        return np.cumsum([0, *(sum(kind.widths) for _, kind in self.used[:-1])])
+
+    @property
+    def may_be_novel(self) -> np.ndarray:
+        """Which features are a number, or how common a category is: those with a range to leave."""
+        mask = np.zeros(len(self.owners), bool)
+        mask[self.first_features] = [
+            isinstance(k, columns.Numbers | columns.Categories) for _, k in self.used
+        ]
+        return mask
+
+    @cached_property
     def _numbers(self) -> np.ndarray:
-        return np.array([p for p, kind in self._used if isinstance(kind, columns.Numbers)], int)
+        return np.array([p for p, kind in self.used if isinstance(kind, columns.Numbers)], int)
+
+    @cached_property
+    def _categories(self) -> np.ndarray:
+        return np.flatnonzero([isinstance(kind, columns.Categories) for _, kind in self.used])
 
     @property
     def _indicators(self) -> np.ndarray:
-        return np.concatenate([np.repeat([False, True], kind.widths) for _, kind in self._used])
+        return np.concatenate([np.repeat([False, True], kind.widths) for _, kind in self.used])
 
     def _matched(self, table: Any) -> Any:
         """The table with the training columns, in their order."""
@@ -147,7 +234,7 @@ class Encoder:
                 return table
             # An ignored column needn't be there, so any other stands in for it.
             pairs = zip(self.names, self.kinds, strict=True)
-            wanted = tuple(self.names[self._used[0][0]] if k is None else n for n, k in pairs)
+            wanted = tuple(self.names[self.used[0][0]] if k is None else n for n, k in pairs)
             return table.iloc[:, checks.positions("The table", found, wanted)]
         if table.shape[1] != len(self.kinds):
             raise ValueError(
@@ -156,39 +243,101 @@ class Encoder:
             )
         return table
 
-    def _pieces(self, table: Any) -> Iterator[np.ndarray]:
-        """Unscaled features in float64, some rows at a time."""
+    def _pieces(self, table: Any, decimal: str | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Unscaled features in float64, some rows at a time, and each used column's blank texts."""
         size, count = max(1, PIECE_CELLS // len(self.owners)), len(self._numbers)
         for start in range(0, len(table), size):
             rows = (
                 table if len(table) <= size else getattr(table, "iloc", table)[start : start + size]
             )
-            given = _cells(rows)
+            given, blanks = _cells(rows), np.zeros(len(self.used))
             raw = np.empty((len(given), len(self.owners) - len(self.flagged)))
-            try:
-                raw[:, :count] = given if count == given.shape[1] else given[:, self._numbers]
-                first = count
-            except (TypeError, ValueError):
-                first = 0
-            for place, kind in self._used[first:]:
-                codes, values = cells.distinct(given[:, place])
-                encoded = [kind.encode(value) for value in values]
-                if None in encoded:
-                    row = start + int((codes == encoded.index(None)).argmax())
-                    expected = type(kind).__name__.lower()
-                    raise self._fault(row, place, values[encoded.index(None)], f"held {expected}")
-                block = np.array(encoded, float).reshape(len(values), -1)[codes]
-                raw[:, first : first + block.shape[1]] = block
-                first += block.shape[1]
+            numbers = cells.as_floats(
+                given if count == given.shape[1] else given[:, self._numbers], decimal
+            )
+            if numbers is not None:
+                raw[:, :count] = numbers
+            for at in range(0 if numbers is None else count, len(self.used)):
+                (place, kind), first = self.used[at], self.first_features[at]
+                block, blanks[at] = self._of_column(given[:, place], place, kind, decimal, start)
+                raw[:, first : first + sum(kind.widths)] = block
             if np.isinf(raw).any():
                 row, feature = np.argwhere(np.isinf(raw))[0]
                 raise self._fault(start + row, self.owners[feature], math.inf, "must be finite")
-            yield raw
+            yield raw, blanks
+
+    def _of_column(
+        self, column: np.ndarray, place: int, kind: columns.Kind, decimal: str | None, start: int
+    ) -> tuple[np.ndarray, int]:
+        """The features of one column's cells from row `start` on, and how many are blank text."""
+        if (
+            isinstance(kind, columns.Numbers)
+            and (plain := cells.as_floats(column, decimal)) is not None
+        ):
+            return plain[:, None], 0
+        codes, values = cells.distinct(column)
+        with _naming_the_column(self.name_of(place)):
+            encoded = kind.encode(values, decimal)
+            if None in encoded and isinstance(kind, columns.Dates):
+                name = self.names[place] if self.names else place
+                encoded = columns.restyled(kind, name, values, decimal).encode(values, decimal)
+        if None in encoded:
+            row = start + int((codes == encoded.index(None)).argmax())
+            expected = type(kind).__name__.lower()
+            raise self._fault(row, place, values[encoded.index(None)], f"held {expected}")
+        is_text = isinstance(kind, columns.Categories | columns.Words)
+        blanks = (
+            np.array([not cells.text(value) for value in values])[codes].sum() if is_text else 0
+        )
+        return np.array(encoded, float).reshape(len(values), -1)[codes], blanks
 
     def _fault(self, row: int, place: int, cell: Any, rule: str) -> "CellError":
-        name = repr(self.names[place]) if self.names else str(place)
-        shown = "infinity" if cell == math.inf else repr(cell)
+        shown, name = "infinity" if cell == math.inf else repr(cell), self.name_of(place)
         return CellError(row, f"has {shown} in column {name}, which {rule}. Correct or blank it.")
+
+
+def _kinds(table: Any, hints: Hints) -> list[columns.Kind | None]:
+    """Each column's kind. The only columns there are get learned from, even if they count rows."""
+    frame = pd.DataFrame(table, copy=False)
+    refuse_unknown("column", [*hints.ignored, *hints.categories], frame.columns.tolist())
+    kinds: list[columns.Kind | None] = []
+    for name, column in frame.items():
+        is_categorical = isinstance(column.dtype, pd.CategoricalDtype) or name in hints.categories
+        with _naming_the_column(repr(name)):
+            is_ignored = name in hints.ignored
+            kinds.append(
+                None
+                if is_ignored
+                else columns.recognise(name, _cells(column), is_categorical, hints.decimal)
+            )
+    if all(kind is None for kind in kinds):
+        is_usable = frame.notna().any() & ~frame.columns.isin(hints.ignored)
+        is_number = frame.dtypes.map(pd.api.types.is_numeric_dtype)
+        kinds = [columns.Numbers() if usable else None for usable in is_usable & is_number]
+    if all(kind is None for kind in kinds):
+        raise ValueError(
+            f"The table has no column to learn from: it has {tuple(frame.columns) or 'none'}."
+        )
+    return kinds
+
+
+@contextlib.contextmanager
+def _naming_the_column(name: str) -> Iterator[None]:
+    try:
+        yield
+    except numerals.AmbiguousNumberError as error:
+        raise ValueError(f"Column {name} has {error}") from error
+
+
+def _as_a_change(z: np.ndarray) -> np.ndarray:
+    """A constant feature's deviations: none for mere rounding, and the same for any real change."""
+    return np.where(abs(z) > 0.05, z, 0).clip(-CHANGE, CHANGE)
+
+
+def stretched(features: np.ndarray) -> np.ndarray:
+    """Features in plain standard deviations, with the logarithm past `LINEAR_RANGE` undone."""
+    size = np.minimum(abs(features) / LINEAR_RANGE, 200)
+    return np.where(size > 1, np.sign(features) * LINEAR_RANGE * np.exp(size - 1), features)
 
 
 class CellError(ValueError):

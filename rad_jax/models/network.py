@@ -96,7 +96,7 @@ class Network:
     def pixel_moments(self, row_shape: tuple[int, ...]) -> str | None:
         """A built-in module's setting of that name, as text; or None for a user's own module."""
         module = self.built_in(row_shape)
-        return module and repr(getattr(module, "pixel_moments", None))
+        return None if module is None else repr(getattr(module, "pixel_moments", None))
 
     def refuse_channel_first(self, row_shape: tuple[int, ...]) -> None:
         """Refuse pictures with the channel first, unless the module flattens or reorders them."""

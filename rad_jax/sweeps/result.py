@@ -157,7 +157,7 @@ class SweepResult:
             if isinstance(fitted.recipe.solver, Exact) and abs(now - then) > 0.01 * (1 + abs(then)):
                 raise ValueError(
                     f"This run's objective was {then:.4g}, but fitting it again gives {now:.4g}, "
-                    "so its code or data has changed. Sweep again, with keep='model' to keep models."
+                    "so its code or data has changed. Sweep again, with keep='model'."
                 )
             return fitted
         if isinstance(kept := self._kept[run, "model"](), Fitted):

@@ -1,6 +1,7 @@
-"""CSV and Parquet files as batches of rows. A CSV's cells stay text, for `Detector` to read."""
+"""CSV files, workbooks and Parquet files as batches of rows, whose cells are left as they are."""
 
-from rad_jax.table_files.reading import batches
+from rad_jax.table_files.batch import Batch
+from rad_jax.table_files.reading import Source, Table, read
 from rad_jax.table_files.writing import writer
 
-__all__ = ["batches", "writer"]
+__all__ = ["Batch", "Source", "Table", "read", "writer"]

@@ -1,129 +1,218 @@
-"""Read a file in batches, whatever surrounds its table."""
+"""Read a table in batches. Its header is the first row that has the columns that are wanted."""
 
+import contextlib
 import csv
+import gzip
+import io
 import itertools
-import re
-from collections import Counter
-from collections.abc import Iterator
+import lzma
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 
-from rad_jax.table_files import numbers
+from rad_jax import numerals
+from rad_jax.table_files import stray_rows, workbooks
+from rad_jax.table_files.batch import Batch, names_of, same_name
+from rad_jax.table_files.formats import Format, format_of, through_compression
 
-HEAD_LINES = 200
-BATCH_BYTES = 1 << 22
-_DELIMITERS = ",;\t|"
+HEAD_ROWS = 30
+"""The header must be among this many first rows. Those above it are a title."""
+BATCH_CELLS = 1 << 19
+DELIMITERS = ",;\t|"
+STANDARD_INPUT = Path("-")
+MOST_SHOWN = 40
 
-
-def is_parquet(path: Path) -> bool:
-    """Whether the name says so."""
-    return path.suffix.lower() in (".parquet", ".pq")
-
-
-def batches(path: Path, decimal: str | None, encoding: str) -> Iterator[pa.Table]:
-    """A file's rows, in order and in bounded memory. There is always one batch, if only empty."""
-    try:
-        if is_parquet(path):
-            file = pyarrow.parquet.ParquetFile(path)
-            rows = max(1, BATCH_BYTES // (4 * len(file.schema_arrow) + 1))
-            yield file.schema_arrow.empty_table()
-            yield from (pa.Table.from_batches([batch]) for batch in file.iter_batches(rows))
-        else:
-            yield from _csv_batches(path, decimal, encoding)
-    except UnicodeError as error:
-        raise ValueError(
-            f"{path} isn't {encoding} text. Save it as UTF-8 CSV, or give --encoding."
-        ) from error
-    except (pa.ArrowInvalid, csv.Error) as error:
-        hint = " Save it as UTF-8 CSV, or give --encoding." if "UTF8" in str(error) else ""
-        raise ValueError(f"Can't read {path}. {error}.{hint}") from error
+Place = TypeVar("Place")
+Row = TypeVar("Row")
 
 
-class _Layout(NamedTuple):
-    delimiter: str
+class Source(NamedTuple):
+    """A file, and what the user has said of it."""
+
+    path: Path
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+
+class Table(NamedTuple):
+    """An open table.
+
+    Attributes:
+        names: Of its columns.
+        decimal: How its text writes numbers, as `numerals.parse` takes it.
+        batches: Its rows in order. There is always one batch, if only an empty one.
+    """
+
     names: list[str]
-    lines: int
-    """Those up to the end of the header."""
+    decimal: str | None
+    batches: Iterator[Batch]
 
 
-def _layout(path: Path, encoding: str) -> _Layout:
-    """Find the delimiter, and the header below any title and blank rows."""
-    with path.open(encoding=encoding, newline="") as file:
-        head = [line.lstrip("\ufeff") for line in itertools.islice(file, HEAD_LINES)]
-    candidates = []
-    for delimiter in _DELIMITERS:
-        reader = csv.reader(head, delimiter=delimiter)
-        rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
-        if rows := [(row, line) for row, line in rows if any(row)]:
-            # Ties go to the wider rows, as a title is narrower than its table.
-            count, width = max((n, w) for w, n in Counter(len(row) for row, _ in rows).items())
-            named = (r for r in rows if len(r[0]) == width and 2 * sum(map(bool, r[0])) > width)
-            names, line = next(named, rows[0])
-            names = [name or f"Unnamed: {place}" for place, name in enumerate(names)]
-            merit = width > 1, -line, count, width
-            candidates.append((merit, _Layout(delimiter, names, line)))
-    if not candidates:
-        raise ValueError(f"{path} is empty. It needs a header and rows.")
-    layout = max(candidates, key=lambda pair: pair[0])[1]
-    fractions = any(re.fullmatch(r"[-+]?\d+[.,]\d+", name) for name in layout.names)
-    if fractions or layout.lines > HEAD_LINES // 10:
+@contextlib.contextmanager
+def read(source: Source, wanted: Sequence[str]) -> Iterator[Table]:
+    """Open a table that has these columns, in any letter case, to be read in bounded memory."""
+    readers = {Format.CSV: _csv, Format.WORKBOOK: _workbook, Format.PARQUET: _parquet}
+    with contextlib.ExitStack() as stack:
+        try:
+            yield readers[format_of(source.path)](source, wanted, stack)
+        except UnicodeError as error:
+            raise ValueError(
+                f"{source.path} isn't {source.encoding} text. Save it as UTF-8 CSV, or give "
+                "--encoding."
+            ) from error
+        except (
+            EOFError,
+            gzip.BadGzipFile,
+            lzma.LZMAError,
+            pa.ArrowInvalid,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
+            raise ValueError(
+                f"Can't read {source.path}: it is damaged, or misnamed. {error}"
+            ) from error
+
+
+def _parquet(source: Source, wanted: Sequence[str], stack: contextlib.ExitStack) -> Table:
+    file = stack.enter_context(pyarrow.parquet.ParquetFile(source.path))
+    schema = file.schema_arrow
+    _header_among([(None, schema.names)], wanted, source.path)
+    parts = (pa.table(part) for part in file.iter_batches(_batch_rows(len(schema))))
+    tables = parts if file.metadata.num_rows else [schema.empty_table()]
+    batches = (Batch(schema.names, table.columns, metadata=schema.metadata) for table in tables)
+    return Table(names_of(schema.names), source.decimal, batches)
+
+
+def _workbook(source: Source, wanted: Sequence[str], stack: contextlib.ExitStack) -> Table:
+    sheets = workbooks.sheets(source.path, source.sheet, stack)
+    heads = {name: list(itertools.islice(rows, HEAD_ROWS)) for name, rows in sheets.items()}
+    holders = [
+        name for name in sheets if not all(_lacks(row.values, wanted) for row in heads[name])
+    ]
+    if len(holders) > 1:
+        raise ValueError(f"The sheets {holders} of {source.path} all hold the table. Give --sheet.")
+    rows = [((name, at), row.values) for name in sheets for at, row in enumerate(heads[name])]
+    (name, at), headers = _header_among(rows, wanted, source.path)
+    body = (row for row in itertools.chain(heads[name][at + 1 :], sheets[name]) if row.values)
+
+    def batches() -> Iterator[Batch]:
+        for some in _pieces(body, len(headers)):
+            values = _by_column([row.fitted(len(headers)).values for row in some], len(headers))
+            formats = _by_column([row.fitted(len(headers)).formats for row in some], len(headers))
+            yield Batch(list(headers), list(values), dict(enumerate(formats)))
+
+    return Table(names_of(headers), source.decimal, stray_rows.refused(batches(), source.path))
+
+
+def _csv(source: Source, wanted: Sequence[str], stack: contextlib.ExitStack) -> Table:
+    path = source.path
+    raw = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
+    if path != STANDARD_INPUT and path.is_file() and zipfile.is_zipfile(path):
         raise ValueError(
-            f"{path} needs a header with a name for each column, but line {layout.lines}, the "
-            f"first full one, starts {', '.join(layout.names[:3])}."
+            f"{path} is a workbook or another zip file, not text. Name a workbook .xlsx."
         )
-    return layout
-
-
-def _csv_batches(path: Path, decimal: str | None, encoding: str) -> Iterator[pa.Table]:
-    layout = _layout(path, encoding)
-    places = [str(place) for place in range(len(layout.names))]
-    reader = pyarrow.csv.open_csv(
-        path,
-        pyarrow.csv.ReadOptions(
-            block_size=BATCH_BYTES,
-            skip_rows=layout.lines,
-            column_names=places,
-            encoding=encoding,
-            use_threads=False,  # So that errors have line numbers.
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=layout.delimiter,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip(" \t,;|") else "skip",
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
+    file = io.TextIOWrapper(through_compression(raw, path, "rb"), source.encoding, newline="")
+    stack.callback(file.detach)
+    head = [line.lstrip("\ufeff") for line in itertools.islice(file, HEAD_ROWS)]
+    with _naming_the_line(path, lambda: 1):
+        rows = [
+            ((at, delimiter), next(csv.reader(head[at:], delimiter=delimiter)))
+            for at in range(len(head))
+            for delimiter in DELIMITERS
+        ]
+    (at, delimiter), headers = _header_among(rows, wanted, path)
+    body = _csv_rows(itertools.chain(head[at:], file), delimiter, at, path)
+    batches = (
+        Batch(list(headers), list(_by_column(some, len(headers))))
+        for some in _pieces(body, len(headers))
     )
-    yield reader.schema.empty_table().rename_columns(layout.names)
-    mark, last = decimal, None
-    for batch in reader:
-        table = pa.Table.from_arrays(batch.columns, layout.names)
-        filled = pc.binary_join_element_wise(*table.columns, "")
-        if len(table := table.filter(pc.not_equal(pc.utf8_trim_whitespace(filled), ""))):
-            mark = mark or numbers.usual_mark(table, layout.delimiter)
-            table = numbers.plain(table, mark, is_certain=decimal is not None)
-            if last is None:
-                _refuse_units(table, path)
-            last = table[0][-1].as_py().strip(" :")
-            yield table
-    if re.fullmatch(r"(grand )?totals?|sum", last or "", re.IGNORECASE):
-        raise ValueError(
-            f"The last row of {path} starts {last!r}, like a row of totals. Remove it."
+    first, decimal = next(batches), source.decimal
+    if decimal is None and (delimiter == ";" or len(headers) == 1):
+        marks = numerals.shown_marks(
+            cell for column in first.columns for cell in column[:HEAD_ROWS]
         )
+        decimal = (
+            numerals.USUALLY_COMMA if "," in marks or (not marks and delimiter == ";") else None
+        )
+    return Table(first.names, decimal, stray_rows.refused(itertools.chain([first], batches), path))
 
 
-def _refuse_units(table: pa.Table, path: Path) -> None:
-    """Refuse a first row that has words in columns of numbers, and no numbers."""
-    head = table.slice(0, HEAD_LINES).columns
-    are_numbers = [pc.match_substring_regex(column, numbers.PLAIN).to_pylist() for column in head]
-    firsts = [column[0].as_py() for column in head]
-    words = [w for w, its in zip(firsts, are_numbers, strict=True) if w and sum(its) > len(its) / 2]
-    if len(words) > 1 and not any(its[0] for its in are_numbers):
+def _csv_rows(
+    lines: Iterable[str], delimiter: str, skipped: int, path: Path
+) -> Iterator[list[str]]:
+    """The rows under a header, but for blank ones."""
+    reader, line = csv.reader(lines, delimiter=delimiter, strict=True), skipped + 1
+    with _naming_the_line(path, lambda: line):
+        width, line = len(next(reader)), skipped + reader.line_num + 1
+        for row in reader:
+            if len(row) > width == 1 and delimiter == "," and numerals.is_number(",".join(row)):
+                row = [",".join(row)]  # With one column, a spreadsheet doesn't quote 0,5.
+            if "".join(row).strip() or len(row) == width == 1:
+                if len(row) < width or "".join(row[width:]).strip():
+                    raise ValueError(
+                        f"Line {line} of {path} has {len(row)} cells, but the header has {width}. "
+                        f"Look for a missing cell, a stray {delimiter!r} or a stray quote."
+                    )
+                yield row[:width]
+            line = skipped + reader.line_num + 1
+
+
+@contextlib.contextmanager
+def _naming_the_line(path: Path, line: Callable[[], int]) -> Iterator[None]:
+    try:
+        yield
+    except csv.Error as error:
         raise ValueError(
-            f"The row under the header of {path} has {words[0]!r} among numbers, like a row of "
-            "units or a second header. Remove it."
-        )
+            f"Line {line()} of {path} has a quote that isn't closed at the end of its cell, or a "
+            f'cell that is too long ({error}). Close it, or write a quote within a cell as "".'
+        ) from error
+
+
+def _filled(cells: Sequence[object]) -> int:
+    return sum(cell is not None and bool(str(cell).strip()) for cell in cells)
+
+
+def _lacks(cells: Sequence[object], wanted: Sequence[str]) -> list[str]:
+    has = set(map(same_name, names_of(cells)))
+    return [name for name in wanted if same_name(name) not in has]
+
+
+def _header_among(
+    rows: Sequence[tuple[Place, Sequence[object]]], wanted: Sequence[str], path: Path
+) -> tuple[Place, Sequence[object]]:
+    """The first of some rows, each with its place, that has the wanted columns and is no title."""
+    if not (rows := [(place, cells) for place, cells in rows if _filled(cells)]):
+        raise ValueError(f"{path} is empty. It needs a header and rows.")
+    if having := [(place, cells) for place, cells in rows if not _lacks(cells, wanted)]:
+        fullest = max(_filled(cells) for _, cells in having)
+        return next(row for row in having if _filled(row[1]) > min(1, fullest - 1))
+    nearest = min(
+        (cells for _, cells in rows), key=lambda cells: (len(_lacks(cells, wanted)), -len(cells))
+    )
+    raise ValueError(
+        f"{path} lacks the columns {_lacks(nearest, wanted)}. It needs a header with them, but the "
+        f"likeliest row has: {', '.join(names_of(nearest)[:MOST_SHOWN])}."
+    )
+
+
+def _batch_rows(width: int) -> int:
+    return max(1, BATCH_CELLS // max(width, 8))
+
+
+def _pieces(rows: Iterator[Row], width: int) -> Iterator[list[Row]]:
+    """Lists of rows, of which only the first can be empty."""
+    yield list(itertools.islice(rows, _batch_rows(width)))
+    while some := list(itertools.islice(rows, _batch_rows(width))):
+        yield some
+
+
+def _by_column(rows: Sequence[Sequence[object]], width: int) -> np.ndarray:
+    return np.array(rows, object).reshape(len(rows), width).T

@@ -1,59 +1,104 @@
-"""Write batches of rows, to a file that appears whole or to the screen."""
+"""Write batches of rows, to a file that appears whole or to standard output."""
 
 import contextlib
 import csv
+import io
+import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 
-from rad_jax import locations
-from rad_jax.table_files.numbers import PLAIN
-from rad_jax.table_files.reading import is_parquet
+from rad_jax import locations, numerals
+from rad_jax.table_files import workbooks
+from rad_jax.table_files.batch import Batch
+from rad_jax.table_files.formats import Format, format_of, through_compression
+
+Add = Callable[[Batch], None]
+
+_FORMULA = re.compile(r"[\t\r]|\s*([=@]|[-+](?![-+\s]*$))")
+_FORMULA_IN_COLUMN = re.compile(r"\0([\t\r]|\s*([=@]|[-+](?![\d.]+\0)))")
+"""Matches wherever `_FORMULA` would, but for plain numbers, in cells that are joined by NULs."""
 
 
 @contextlib.contextmanager
-def writer(path: Path | None) -> Iterator[Callable[[pa.Table], None]]:
-    """A function that adds rows to a file, which appears when it is whole; or to the screen."""
+def writer(path: Path | None) -> Iterator[Add]:
+    """A function that adds rows, in the format that the name says. With no name, CSV is printed."""
     with contextlib.ExitStack() as stack:
-        target = path and stack.enter_context(locations.replacing(path))
-        if path and is_parquet(path):
-            opened: list[Any] = []
-
-            def add_parquet(table: pa.Table) -> None:
-                if not opened:
-                    new = pyarrow.parquet.ParquetWriter(target, table.schema)
-                    opened.append(stack.enter_context(new))
-                opened[0].write_table(table)
-
-            yield add_parquet
+        if path is None:
+            yield stack.enter_context(_csv_writer(sys.stdout.buffer, ","))
             return
-        file = (
-            stack.enter_context(target.open("w", -1, "utf-8", newline="")) if target else sys.stdout
+        kind, target = format_of(path), stack.enter_context(locations.replacing(path))
+        if kind is Format.CSV:
+            file = through_compression(stack.enter_context(target.open("wb")), path, "wb")
+            delimiter = "\t" if ".tsv" in path.suffixes else ","
+            yield stack.enter_context(_csv_writer(stack.enter_context(file), delimiter))
+        else:
+            yield stack.enter_context(
+                (_parquet_writer if kind is Format.PARQUET else workbooks.writer)(target)
+            )
+
+
+@contextlib.contextmanager
+def _csv_writer(file: IO[bytes], delimiter: str) -> Iterator[Add]:
+    is_first = True
+
+    def add(batch: Batch) -> None:
+        nonlocal is_first
+        lines = csv.writer(text := io.StringIO(), delimiter=delimiter)
+        if is_first:
+            lines.writerow(_inert(batch.headers))
+        is_first = False
+        lines.writerows(
+            zip(*(_inert(batch.cells(at)) for at in range(len(batch.columns))), strict=True)
         )
-        lines, is_first = csv.writer(file), True
+        file.write(text.getvalue().encode())
 
-        def add_csv(table: pa.Table) -> None:
-            nonlocal is_first
-            if is_first:
-                lines.writerow(_inert(pa.array(table.column_names)))
-            is_first = False
-            lines.writerows(zip(*map(_inert, table.columns), strict=True))
-
-        yield add_csv
+    yield add
+    file.flush()
 
 
-def _inert(column: Any) -> list[Any]:
+def _inert(cells: list[object]) -> list[object]:
     """The cells, with an apostrophe before any text that a spreadsheet would run as a formula."""
-    if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type):
-        return column.to_pylist()
-    text = column.cast(pa.string())
-    risky = pc.match_substring_regex(text, r"^(\s*[-=+@]|[\t\r])")
-    if pc.any(risky).as_py():
-        risky = pc.and_not(risky, pc.match_substring_regex(text, PLAIN))
-        text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
-    return text.to_numpy(zero_copy_only=False).tolist()
+    texts = "\0".join([cell for cell in cells if isinstance(cell, str)])
+    if not _FORMULA_IN_COLUMN.search(f"\0{texts}\0"):
+        return cells
+    return [
+        f"'{cell}"
+        if isinstance(cell, str) and _FORMULA.match(cell) and not numerals.is_number(cell)
+        else cell
+        for cell in cells
+    ]
+
+
+@contextlib.contextmanager
+def _parquet_writer(path: Path) -> Iterator[Add]:
+    with contextlib.ExitStack() as stack:
+        file: pyarrow.parquet.ParquetWriter | None = None
+
+        def add(batch: Batch) -> None:
+            nonlocal file
+            columns = [
+                _typed(column) if isinstance(column, np.ndarray) else column
+                for column in batch.columns
+            ]
+            names = [
+                header if isinstance(header, str) and header else name
+                for header, name in zip(batch.headers, batch.names, strict=True)
+            ]
+            table = pa.Table.from_arrays(columns, names, metadata=batch.metadata)
+            file = file or stack.enter_context(pyarrow.parquet.ParquetWriter(path, table.schema))
+            file.write_table(table)
+
+        yield add
+
+
+def _typed(column: np.ndarray) -> pa.Array:
+    """A CSV file's or a workbook's column is text, as any later cell may be."""
+    if column.dtype != object:
+        return pa.array(column)
+    return pa.array([cell if cell is None else str(cell) for cell in column], pa.string())

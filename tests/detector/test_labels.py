@@ -33,6 +33,12 @@ def test_a_coding_survives_clone_and_matches_across_types():
         ([False] * 9 + [True], None, r"labels=\{'anomaly': True, 'normal': False\}"),
         ([0] * 7 + [1, 1, -1], None, r"\{'anomaly': -1, 'unlabeled': 0, 'normal': 1\}"),
         ([0] * 9 + [1], {"anomaly": 1}, r"0 \(9 rows\).*\{'anomaly': 1, 'normal': 0\}"),
+        (
+            ["normal"] * 2 + ["flood"] * 5 + ["probe"] * 3,
+            None,
+            r"\{'anomaly': \['flood', 'probe'\]\}",
+        ),
+        (["flood"] * 5 + ["BENIGN"] * 3 + ["probe"] * 2, None, r"'probe'\], 'normal': 'BENIGN'"),
         ([0] * 9 + [1], {"anomaly": 1, "normal": [0, 1]}, "puts 1 in two groups"),
         ([0] * 9 + [1], {1: "anomaly"}, "Unknown group in labels 1"),
         (["normal"] * 10, None, "At least one checked anomaly"),

@@ -1,5 +1,7 @@
 import datetime as dt
 from decimal import Decimal
+from functools import partial
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,9 @@ FRAME, LABELS, TRUTH = ledger()
 
 
 def encoded(train, test=None):
-    return Encoder.fit(as_table(train)).transform(as_table(train if test is None else test))
+    return (
+        Encoder.fit(as_table(train)).transform(as_table(train if test is None else test)).features
+    )
 
 
 def test_every_container_of_numbers_gives_the_same_features():
@@ -65,7 +69,7 @@ def test_dates_in_every_form():
     [
         (["01/02/2024", "03/04/2024"], "'01/02/2024', in which the day could be first or second"),
         (["2024-01-02", "2024-01-03", "2024-02-31"], "has dates, but also '2024-02-31'"),
-        (["1,5", "2"], "numbers such as '1,5'"),
+        (["1,500", "2"], "'c' has '1,500', in which the ',' could mark thousands"),
         ([*range(99), "1o5"], "has numbers, but also '1o5'"),
         ([1, np.inf], "Row 1 has infinity in column 'c'"),
     ],
@@ -116,3 +120,82 @@ def test_awkward_shapes_work():
 def test_a_table_past_the_limits(huge):
     with pytest.raises(ValueError, match=r"[\d,]{5,}.* limit"):
         encoded(huge)
+
+
+AMOUNTS = np.random.default_rng(0).integers(100, 900_000, 200) / 100
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "${:,.2f}".format,
+        lambda n: f"{n:,.2f}\xa0€".translate(str.maketrans(",.", ".,")),
+        lambda n: f"\xa0{n:,.2f} ".replace(",", "\u202f"),
+        lambda n: f"{100 * n:.0f}%",
+    ],
+    ids=["dollars", "euros", "spaces", "percent"],
+)
+def test_money_as_text_gives_the_typed_result(write):
+    typed, text = (pd.DataFrame({"c": cells}) for cells in (AMOUNTS, list(map(write, AMOUNTS))))
+    for pair in ((text, text), (typed, text), (text, typed)):
+        np.testing.assert_allclose(encoded(*pair), encoded(typed), atol=1e-6)
+
+
+@pytest.mark.parametrize("pattern", ["%H:%M", "%H:%M:%S", "%I:%M %p"])
+def test_times_of_day_as_text(pattern):
+    times = [dt.time(int(n) % 24, int(n) % 60) for n in AMOUNTS]
+    text = pd.DataFrame({"c": [time.strftime(pattern) for time in times]})
+    np.testing.assert_array_equal(encoded(text), encoded(pd.DataFrame({"c": times})))
+
+
+@pytest.mark.parametrize("odd", ["{}-1234", "C{}", "{}A"])
+def test_codes_among_numbers_are_no_error(odd):
+    codes = [odd.format(n) if n % 41 == 0 else str(n) for n in range(10_000, 10_100)] * 3
+    assert Encoder.fit(pd.DataFrame({"c": codes})).kinds[0].counts[odd.format(10_004)] == 3
+
+
+def test_dates_as_a_spreadsheet_restyles_them():
+    days = pd.Series(pd.to_datetime("2024-01-01") + pd.to_timedelta(AMOUNTS.round() % 300, "D"))
+    serial = (days - pd.Timestamp("1899-12-30")).dt.days.to_frame("date")
+    np.testing.assert_array_equal(encoded(serial), encoded(days.to_frame("date")))
+    typed = days.to_frame("date")
+    for other in (
+        serial,
+        *(days.dt.strftime(f).to_frame("date") for f in ("%d.%m.%Y", "%m/%d/%Y")),
+    ):
+        np.testing.assert_array_equal(encoded(typed, other), encoded(typed))
+        np.testing.assert_array_equal(encoded(other, typed), encoded(typed))
+    for cell, message in [
+        ("01/02/2024", "first or second"),
+        (7, "column 'date', which held dates"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            encoded(typed, pd.DataFrame({"date": [cell]}))
+
+
+def test_accents_in_either_form():
+    notes = pd.DataFrame(
+        {"c": ["é", "ü"] * 50, "d": [f"{'café ' * (n % 2)}no {n}" for n in range(100)]}
+    )
+    np.testing.assert_array_equal(
+        encoded(notes, notes.map(partial(normalize, "NFD"))), encoded(notes)
+    )
+
+
+def test_codes_match_when_their_type_changes():
+    codes = pd.DataFrame({"c": pd.Categorical(["007", "012", "30"] * 5)})
+    for other in ([7, 12, 30], [7.0, 12.0, 30.0], [" 007", "12", "30.0"]):
+        np.testing.assert_array_equal(
+            encoded(codes, pd.DataFrame({"c": other})), encoded(codes)[:3]
+        )
+
+
+def test_what_users_know_of_columns():
+    detector = rad.Detector(ignore="amount", categories=["age"]).fit(FRAME, LABELS)
+    assert detector.encoder_.kinds[4].counts["30"] == (FRAME.age == 30).sum()
+    np.testing.assert_array_equal(
+        detector.decision_function(FRAME.drop(columns="amount")), detector.decision_function(FRAME)
+    )
+    assert "amount" not in str(detector.summary())
+    with pytest.raises(ValueError, match="Unknown column 'amout'"):
+        rad.Detector(ignore=["amout"]).fit(FRAME, LABELS)

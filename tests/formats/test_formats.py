@@ -28,8 +28,12 @@ def test_stored_models_give_their_scores(expected, tmp_path):
             rad.score(rad.load(tmp_path / name), make.X), expected[name], atol=1e-4
         )
     for name in ("detector", "detector of a recipe"):
-        scores = rad.load(tmp_path / name).decision_function(make.ROWS)
-        np.testing.assert_allclose(scores, expected[name], atol=1e-4)
+        detector = rad.load(tmp_path / name)
+        rad.save(detector, tmp_path / "again")
+        for each in (detector, rad.load(tmp_path / "again")):
+            np.testing.assert_allclose(each.decision_function(make.ROWS), expected[name], atol=1e-4)
+            assert each.summary()[:3] == (35, 5, 40)
+        assert detector.set_threshold(false_alarm_rate=0.1).summary().alert_rate > 0
 
 
 def test_a_stored_checkpoint_resumes(expected, tmp_path, monkeypatch):
