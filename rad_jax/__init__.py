@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from rad_jax.data import Data as Data
     from rad_jax.data import Groups as Groups
     from rad_jax.data import Split as Split
-    from rad_jax.detector.drift import DriftWarning as DriftWarning
     from rad_jax.detector.estimator import Detector as Detector
     from rad_jax.detector.selection import PartialKFold as PartialKFold
     from rad_jax.detector.selection import partial_auroc as partial_auroc
@@ -41,6 +40,7 @@ if TYPE_CHECKING:
     from rad_jax.saving import load as load
     from rad_jax.saving import save as save
     from rad_jax.status import ConvergenceWarning as ConvergenceWarning
+    from rad_jax.status import DriftWarning as DriftWarning
     from rad_jax.status import FitError as FitError
     from rad_jax.status import Status as Status
     from rad_jax.sweeps import SweepResult as SweepResult
@@ -53,7 +53,6 @@ _NAMES = {
     "caching": ("enable_compilation_cache",),
     "device_check": ("check",),
     "data": ("Data", "Groups", "Split"),
-    "detector.drift": ("DriftWarning",),
     "detector.estimator": ("Detector",),
     "detector.selection": ("PartialKFold", "partial_auroc"),
     "fitted": ("Fitted", "score"),
@@ -63,7 +62,7 @@ _NAMES = {
     "recipes": ("Recipe", "baseline", "deep", "shallow"),
     "risks": ("RiskTerms", "nonnegative_risk", "unbiased_risk"),
     "saving": ("load", "save"),
-    "status": ("ConvergenceWarning", "FitError", "Status"),
+    "status": ("ConvergenceWarning", "DriftWarning", "FitError", "Status"),
     "sweeps": ("SweepResult", "load_sweep", "sweep"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

@@ -7,6 +7,10 @@ class FitError(RuntimeError):
     """A fit gave no usable model."""
 
 
+class DriftWarning(UserWarning):
+    """A column of the table that is being scored is unlike the training table's."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit gave a model, but it missed its tolerance or scores all rows alike."""
 

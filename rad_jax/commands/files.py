@@ -10,9 +10,9 @@ import pandas as pd
 from scipy.special import expit
 
 from rad_jax import saving
-from rad_jax.detector.drift import DriftWarning
 from rad_jax.detector.estimator import Detector
 from rad_jax.detector.tables import CellError
+from rad_jax.status import DriftWarning
 from rad_jax.table_files import Batch
 from rad_jax.table_files.batch import find_name
 

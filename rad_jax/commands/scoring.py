@@ -8,7 +8,7 @@ import pandas as pd
 
 from rad_jax import table_files
 from rad_jax.commands import files
-from rad_jax.detector.drift import DriftWarning
+from rad_jax.status import DriftWarning
 
 DRIFT_ROWS = 4000
 """Drift is judged on evenly spaced rows of the file: at most this many."""

@@ -16,10 +16,6 @@ FEWEST_FOR_RANGES = 20
 SAMPLE_ROWS = 20_000
 
 
-class DriftWarning(UserWarning):
-    """A column of the table that is being scored is unlike the training table's."""
-
-
 class Profile(NamedTuple):
     """What the training table was like, by the first feature of each column that is used."""
 

@@ -17,7 +17,7 @@ from rad_jax import checking
 from rad_jax.data import NO_ANOMALY, ONLY_ANOMALIES
 from rad_jax.detector import copies, explanations, folds, giveaways, labels, review, thresholds
 from rad_jax.detector.calibration import Calibration, calibrate
-from rad_jax.detector.drift import DriftWarning, Profile
+from rad_jax.detector.drift import Profile
 from rad_jax.detector.ensemble import Ensemble
 from rad_jax.detector.novelty import Novelty
 from rad_jax.detector.selection import partial_auroc
@@ -26,7 +26,7 @@ from rad_jax.detector.tables import Encoded, Encoder, Hints, Table, as_table
 from rad_jax.detector.training import fit_ensemble
 from rad_jax.recipes import Recipe
 from rad_jax.settings import optional, real, whole
-from rad_jax.status import FitError, Status
+from rad_jax.status import DriftWarning, FitError, Status
 
 PIECE_ROWS = 1 << 16
 
