@@ -25,6 +25,14 @@ class Mark(enum.StrEnum):
     COMMA = ","
 
 
+class Strategy(enum.StrEnum):
+    """A way to pick rows for review."""
+
+    DOUBTFUL = "doubtful"
+    TOP = "top"
+    RANDOM = "random"
+
+
 def _option(text: str, metavar: str) -> Any:
     return typer.Option(help=text, metavar=metavar, show_default=False)
 
@@ -49,6 +57,7 @@ _OPTION_NAMES = {
     },
     "ignore=": "--ignore",
     "categories=": "--category",
+    "numbers=": "--number",
     "decimal='.' or decimal=','.": "--decimal . or --decimal ,",
 }
 """How the command line spells the settings that the Detector's messages name."""
@@ -77,6 +86,10 @@ def fit(
     category: Annotated[
         list[str] | None, _option("A column of codes, even if they look like numbers.", "COLUMN")
     ] = None,
+    number: Annotated[
+        list[str] | None,
+        _option("A measurement, even if it looks like a counter or a time.", "COLUMN"),
+    ] = None,
     group: Annotated[
         str | None,
         _option("A column, such as the customer, whose rows must share a fold.", "COLUMN"),
@@ -87,6 +100,9 @@ def fit(
     suggest_count: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many rows to suggest.")
     ] = 50,
+    strategy: Annotated[
+        Strategy, typer.Option(help="How to pick the rows to suggest.")
+    ] = Strategy.DOUBTFUL,
     checked: Annotated[
         list[Path] | None, _option("A file from --suggest, with its labels filled in.", "FILE")
     ] = None,
@@ -113,7 +129,7 @@ def fit(
     """Fit a detector to a partly labeled table, save it, and print how well it does.
 
     By default it flags about as many rows as it expects anomalies. Options that name a label,
-    --ignore, --category and --checked can be repeated. For example:
+    --ignore, --category, --number and --checked can be repeated. For example:
 
     \b
       rad-jax fit claims.csv --label fraud --anomaly yes --normal no --model claims.rad
@@ -132,10 +148,11 @@ def fit(
             anomaly_share=anomaly_share,
             ignore=ignore,
             categories=category,
+            numbers=number,
             random_state=seed,
         )
         source = Source(table, decimal and decimal.value, encoding, sheet)
-        loop = commands.Review(checked or [], compare, suggest, suggest_count)
+        loop = commands.Review(checked or [], compare, suggest, suggest_count, strategy.value)
         report = commands.fit(detector, source, label, group, model, loop)
     _print(_with_option_names(report))
 
@@ -169,8 +186,8 @@ def score(
         from rad_jax.table_files import Source
 
         source = Source(table, decimal and decimal.value, encoding, sheet)
-        rows, alerts = commands.score(model, source, None if output == Path("-") else output)
-    typer.echo(f"Flagged {alerts:,} of {rows:,} rows.", err=True)
+        report = commands.score(model, source, None if output == Path("-") else output)
+    _print(report, err=True)
 
 
 @app.command()

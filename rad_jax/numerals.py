@@ -6,10 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+_CURRENCY = (
+    r"[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|kr|zł"
+)
 _DRESSED = re.compile(
-    r"(?P<before>[-+]?\s*[$€£¥₹]?\s*[-+]?)"
-    r"(?P<whole>\d*|[1-9]\d{0,2}(?P<gap>[,.'’\s])\d{3}(?:(?P=gap)\d{3})*)"
-    r"(?:(?P<mark>[.,])(?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?\s*(?P<after>[$€£¥₹%]?)"
+    rf"(?P<before>[-+]? ?(?:{_CURRENCY})? ?[-+]?)"
+    r"(?P<whole>\d*|[1-9]\d{0,2}(?P<gap>[,.'’ ])\d{3}(?:(?P=gap)\d{3})*)"
+    r"(?:(?P<mark>[.,])(?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?"
+    rf"(?P<minus>-?) ?(?P<after>{_CURRENCY}|%|)"
 )
 _OTHER = {".": ",", ",": "."}
 
@@ -38,40 +42,30 @@ class _Reading(NamedTuple):
 
 
 def _read(text: str) -> _Reading | None:
-    text = text.strip().replace("−", "-")
+    text = " ".join(text.split()).replace("−", "-")
     if is_debit := text[:1] == "(" and text[-1:] == ")":  # As accountants write a minus.
         text = text[1:-1]
     found = _DRESSED.fullmatch(text)
     if not found or not (found["whole"] or found["fraction"]):
         return None
-    gap, mark, fraction, before = (
-        found["gap"],
-        found["mark"],
-        found["fraction"] or "",
-        found["before"],
-    )
-    signs = is_debit + before.count("-") + before.count("+")
+    before, gap, mark = found.group("before", "gap", "mark")
+    fraction, exponent = found["fraction"] or "", found["exponent"] or ""
+    minuses = is_debit + before.count("-") + len(found["minus"])
     is_address = gap == "." and not mark and text.count(".") == 3  # Such as 192.168.100.200.
-    if signs > 1 or (gap and gap == mark) or is_address or (mark == "," and not fraction):
+    is_malformed = (gap and gap == mark) or (mark == "," and not fraction)
+    if minuses + before.count("+") > 1 or is_address or is_malformed:
         return None
-    whole, sign = re.sub(r"\D", "", found["whole"]), "-" * (is_debit or "-" in before)
+    whole, divisor = re.sub(r"\D", "", found["whole"]), 100 if found["after"] == "%" else 1
 
     def value(digits: str) -> float:
-        return float(sign + digits + (found["exponent"] or "")) / (
-            100 if found["after"] == "%" else 1
-        )
+        return float("-" * minuses + digits + exponent) / divisor
 
     if gap in _OTHER:
         return _Reading({_OTHER[gap]: value(f"{whole}.{fraction}")}, True)
     values: dict[str | None, float] = {mark: value(f"{whole}.{fraction}")}
-    if (
-        not gap
-        and len(fraction) == 3
-        and re.fullmatch(r"[1-9]\d{0,2}", whole)
-        and not found["exponent"]
-    ):
+    if len(fraction) == 3 and not (gap or exponent) and re.fullmatch(r"[1-9]\d{0,2}", whole):
         values[_OTHER[mark]] = value(whole + fraction)
-        if "$" in before or "£" in before:  # These are written with a decimal point.
+        if before.strip("-+ ") in ("$", "£"):  # These are written with a decimal point.
             del values[","]
     return _Reading(values, False)
 

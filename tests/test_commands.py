@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -101,9 +102,9 @@ def test_thousands_separators(text, decimal, tmp_path):
 def test_formulas_stay_text(detector):
     rad.save(detector, "m")
     notes = ["=1+1", "@SUM(A1)", "+A1", "-2+3", "\t=1", "-5.5", "a=b"]
-    FRAME[:7].assign(note=notes, **{"=cmd": "NA"}).to_csv("t.csv", index=False)
+    FRAME[:7].assign(memo=notes, **{"=cmd": "NA"}).to_csv("t.csv", index=False)
     rows = list(csv.DictReader(io.StringIO(run("score m t.csv").stdout)))
-    assert [row["note"] for row in rows] == [f"'{note}" for note in notes[:5]] + notes[5:]
+    assert [row["memo"] for row in rows] == [f"'{note}" for note in notes[:5]] + notes[5:]
     assert rows[0]["'=cmd"] == "NA"
 
 
@@ -128,7 +129,7 @@ FIT = "fit t.csv --label y --model new"
         (TEXT, "fit t.csv --label member --model new", "paste it: --anomaly"),
         (TEXT, "fit t.csv --label y --model t.csv", "t.csv is an input"),
         (TEXT, f"{FIT} --false-alarm-rate 0.001", "--false-alarm-rate=0.001 needs at least 999"),
-        (TEXT, "score t.csv t.csv", "isn't a whole rad_jax model file"),
+        (TEXT, "score t.csv t.csv", "Name the model first"),
         ("", FIT, "is empty"),
         (TEXT.partition("\n")[2], FIT, "needs a header"),
         (TEXT + "1,2\n", FIT, "Line 302 of t.csv has 2 cells, but the header has 9"),
@@ -214,6 +215,9 @@ def test_a_round_of_review(name, detector):
     read, write = (pd.read_csv, "to_csv") if ".csv" in name else (pd.read_excel, "to_excel")
     sheet, rows = read(name), detector.suggest_labels(20)
     assert sheet.id.tolist() == rows.tolist()
+    assert "has no labels" in run(f"{FIT} --checked {name}").stderr
+    getattr(sheet.assign(y="not sure"), write)(name, index=False)
+    assert re.search(f"In {name}: .*--unlabeled 'not sure'", run(f"{FIT} --checked {name}").stderr)
     sheet["y"] = np.where(TRUTH[rows], "Anomaly", "normal")
     getattr(sheet[::-1].assign(when="restyled"), write)(name, index=False)
 
@@ -226,3 +230,14 @@ def test_a_round_of_review(name, detector):
     assert "may hold someone's labels" in run(f"{FIT} --suggest {name}").stderr
     FRAME.assign(y=LABELS)[::-1].to_csv("t.csv", index=False)
     assert "isn't that row of the table" in run(f"{FIT} --checked {name}").stderr
+
+
+def test_guarded_cells_and_a_frames_index_dont_get_in_the_way():
+    x, truth = table(rows=80, features=1)
+    frame = pd.DataFrame({"x": x[:, 0], "phone": "+44 20 7946", "user": "@me"}, np.arange(80) % 7)
+    frame.assign(y=np.where(truth, "anomaly", "")).to_parquet("t.parquet")
+    run("fit t.parquet --label y --model m --suggest next.csv --strategy random")
+    assert rad.load("m").feature_names_in_.tolist() == ["x", "phone", "user"]
+    pd.read_csv("next.csv").assign(y="normal").to_csv("next.csv", index=False)
+    assert "Read 50 labels" in run("fit t.parquet --label y --model m --checked next.csv").stdout
+    assert run("score m t.parquet").stdout.splitlines()[1].endswith((",true", ",false"))

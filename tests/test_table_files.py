@@ -128,7 +128,7 @@ def test_a_parquet_file(seed, model, tmp_path):
         .equals(pq.read_table(tmp_path / "in.parquet"))
     )
     for name in ("out.csv", "out.xlsx"):
-        assert score(model, tmp_path / "in.parquet", tmp_path / name)[0] == count
+        assert f"of {count} rows" in score(model, tmp_path / "in.parquet", tmp_path / name)
     for found in (
         pd.read_csv(tmp_path / "out.csv", dtype=str),
         pd.read_excel(tmp_path / "out.xlsx", dtype=str),
@@ -156,7 +156,7 @@ def test_misnamed_damaged_and_doubtful_files_are_named(model, tmp_path):
     with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
         for name, count in (("May", 1), ("June", 2)):
             pd.DataFrame({"x": range(count)}).to_excel(book, sheet_name=name)
-    assert score(model, tmp_path / "two.xlsx", tmp_path / "out.csv", sheet="june")[0] == 2
+    assert "of 2 rows" in score(model, tmp_path / "two.xlsx", tmp_path / "out.csv", sheet="june")
     (tmp_path / "book.csv").write_bytes((tmp_path / "two.xlsx").read_bytes())
     (tmp_path / "cut.csv.gz").write_bytes(gzip.compress(b"x\n" + b"0\n" * 99)[:-9])
     for name in ("text.xlsx", "text.parquet", "text.csv.gz"):

@@ -2,6 +2,7 @@
 
 import contextlib
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,16 +11,24 @@ import pandas as pd
 from scipy.special import expit
 
 from rad_jax import saving
+from rad_jax.archives import DamagedFileError
 from rad_jax.detector.estimator import Detector
 from rad_jax.detector.tables import CellError
 from rad_jax.status import DriftWarning
 from rad_jax.table_files import Batch
-from rad_jax.table_files.batch import find_name
+from rad_jax.table_files.batch import find_name, same_name
 
 
 def load_detector(path: Path) -> Detector:
     """The detector in a model file."""
-    detector = saving.load(path)
+    try:
+        detector = saving.load(path)
+    except DamagedFileError as error:
+        if {".csv", ".xlsx", ".parquet"}.isdisjoint(path.suffixes):
+            raise
+        raise ValueError(
+            f"{path} is a table, where the model should be. Name the model first."
+        ) from error
     if not isinstance(detector, Detector):
         raise ValueError(f"{path} holds a plain fit, not a Detector. Score with it in Python.")
     return detector
@@ -38,7 +47,10 @@ def inputs(detector: Detector, batch: Batch) -> pd.DataFrame:
     encoder, names = detector.encoder_, batch.names
     if not encoder.names:  # It was fitted to an array, so the columns are taken in order.
         return batch.frame(names)
-    found = [name if name in names else find_name(name, names) for name in used_names(detector)]
+    alike = defaultdict(list)
+    for name in names:
+        alike[same_name(name)].append(name)
+    found = [find_name(name, alike.get(same_name(name), names)) for name in used_names(detector)]
     known = pd.Index([encoder.names[place] for place, _ in encoder.used], tupleize_cols=False)
     return batch.frame(found)[found].set_axis(known, axis=1)
 

@@ -1,18 +1,19 @@
 """`rad-jax fit`: one round of the review loop, from a table and its checked rows to a model."""
 
+import contextlib
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from rad_jax import saving, table_files
 from rad_jax.commands import files, review_files
 from rad_jax.detector import review, tables
 from rad_jax.detector.estimator import Detector
-from rad_jax.detector.labels import UnknownLabelError
+from rad_jax.detector.labels import UNLABELED, UnknownLabelError
+from rad_jax.detector.labels import parse as parse_labels
 from rad_jax.table_files.batch import find_name
 
 
@@ -24,12 +25,14 @@ class Review(NamedTuple):
         compare: An earlier model, whose alerts to compare with.
         suggest: Where to write the rows to check next.
         suggest_count: How many of those.
+        strategy: How to pick them, as in `Detector.suggest_labels`.
     """
 
     checked: Sequence[Path]
     compare: Path | None
     suggest: Path | None
     suggest_count: int
+    strategy: str
 
 
 def fit(
@@ -47,56 +50,67 @@ def fit(
     earlier = loop.compare and files.load_detector(loop.compare)
     with table_files.read(source, [label]) as table:
         label, group = find_name(label, table.names), group and find_name(group, table.names)
-        ignore, categories = (
+        ignore, categories, numbers = (
             [find_name(str(name), table.names) for name in names or ()]
-            for names in (detector.ignore, detector.categories)
+            for names in (detector.ignore, detector.categories, detector.numbers)
         )
-        batches, rows = [], 0
-        for batch in table.batches:
-            batches.append(batch)
-            tables.refuse_size(rows := rows + len(batch), len(table.names))
-    whole = table_files.Batch.joined(batches)
-    del batches
-    frame = whole.frame(
-        [name for name in table.names if name not in ignore or name in (label, group)]
-    )
-    labels = frame.pop(label).astype(object)
+        whole = _all_rows(table)
+    unused = {*ignore, *whole.index_names} - {label, group}
+    frame = whole.frame([name for name in table.names if name not in unused])
+    labels, report = frame.pop(label).astype(object), []
     for path in loop.checked:
         found = review_files.read_labels(source._replace(path=path, sheet=None), label, whole)
+        with _as_options(f"In {path}: "):
+            parse_labels(found, detector.labels)
         labels[found.index] = found
+        report.append(f"Read {len(found):,} labels from {path}")
 
-    detector.set_params(
-        ignore=None,
-        categories=[name for name in categories if name in frame],
-        decimal=table.decimal,
+    categories, numbers = (
+        [name for name in some if name in frame] for some in (categories, numbers)
     )
-    _fit(detector, frame, labels, group)
-    report = [str(detector.summary())]
+    detector.set_params(ignore=None, categories=categories, numbers=numbers, decimal=table.decimal)
+    with _as_options(""), files.counting_rows_from(1):
+        detector.fit(frame, labels, group)
+    report.append(str(detector.summary()))
     if earlier:
-        earlier.set_params(decimal=table.decimal)
-        flags = (d.flags(files.scores_of(d, files.inputs(d, whole))) for d in (earlier, detector))
-        report.append(f"Since {loop.compare}, on this table: {review.changes(*flags)}")
-    saving.save(
-        detector.set_params(decimal=None), model
-    )  # The next file may write numbers otherwise.
+        changes = _changes(earlier.set_params(decimal=table.decimal), detector, whole)
+        report.append(f"Since {loop.compare}: {changes}")
+    detector.set_params(decimal=None)  # The next file may write its numbers otherwise.
+    saving.save(detector, model)
     report.append(f"Saved {model}")
     if loop.suggest:
-        count = review_files.write(loop.suggest, whole, detector, loop.suggest_count)
+        count = review_files.write(loop.suggest, whole, detector, loop.suggest_count, loop.strategy)
         report.append(
-            f"Wrote {count:,} rows to {loop.suggest}. Fill in {label!r}, and refit with --checked."
+            f"Wrote {count:,} rows to {loop.suggest}. Fill in {label!r} as in the table, and refit "
+            "with --checked."
         )
     return "\n".join(report)
 
 
-def _fit(detector: Detector, frame: pd.DataFrame, labels: pd.Series, group: str | None) -> None:
+def _all_rows(table: table_files.Table) -> table_files.Batch:
+    batches, rows = [], 0
+    for batch in table.batches:
+        batches.append(batch)
+        tables.refuse_size(rows := rows + len(batch), len(table.names))
+    return table_files.Batch.joined(batches)
+
+
+def _changes(earlier: Detector, now: Detector, rows: table_files.Batch) -> str:
+    both = earlier, now
+    flags = (each.flags(files.scores_of(each, files.inputs(each, rows))) for each in both)
+    before, after = (int((each.groups_ != UNLABELED).sum()) for each in both)
+    return f"{after:,} checked rows, from {before:,}; {review.changes(*flags)}"
+
+
+@contextlib.contextmanager
+def _as_options(prefix: str) -> Iterator[None]:
+    """Have the error of an unknown label give its guess as options to paste."""
     try:
-        with files.counting_rows_from(1):
-            detector.fit(frame, labels, group)
+        yield
     except UnknownLabelError as error:
-        guess = [
-            (name, value)
+        options = [
+            f"--{name} {shlex.quote(str(value))}"
             for name, values in error.guess.items()
             for value in np.ravel(np.array(values, object))
         ]
-        options = " ".join(f"--{name} {shlex.quote(str(value))}" for name, value in guess)
-        raise ValueError(error.explained(options)) from error
+        raise ValueError(prefix + error.explained(" ".join(options))) from error

@@ -25,9 +25,9 @@ def refuse_target(path: Path, model: Path) -> None:
         raise ValueError(f"{path} is taken, and may hold someone's labels. Suggest to a new file.")
 
 
-def write(path: Path, table: Batch, detector: Detector, count: int) -> int:
+def write(path: Path, table: Batch, detector: Detector, count: int, strategy: str) -> int:
     """Write the training table's rows that are most worth checking. Returns their number."""
-    rows = detector.suggest_labels(count)
+    rows = detector.suggest_labels(count, strategy)
     numbered = table.take(rows).adding({ROW: rows + 1})
     with table_files.writer(path) as add:
         add(files.with_scores(numbered, detector.held_out_scores_[rows], detector))
@@ -42,6 +42,8 @@ def read_labels(source: table_files.Source, label: str, table: Batch) -> pd.Seri
         checked.frame([find_name(name, checked.names)]).iloc[:, 0] for name in (ROW, label)
     )
     filled = np.flatnonzero([bool(cells.text(cell)) for cell in labels])
+    if not len(filled):
+        raise ValueError(f"{source.path} has no labels. Fill in its column {label!r}, and save it.")
     rows = pd.to_numeric(numbers.iloc[filled], errors="coerce").to_numpy(float) - 1
     if (is_wrong := ~np.isin(rows, np.arange(len(table)))).any():
         raise ValueError(
@@ -69,7 +71,10 @@ def _refuse_other_rows(
     own = checked.names
     names = [name for name in original.names if name != label and own.count(name) == 1]
     ours, theirs = (
-        batch.frame(names).astype(object).map(lambda cell: cells.loose(cells.text(cell))).to_numpy()
+        batch.frame(names)
+        .astype(object)
+        .map(lambda cell: cells.loose(cells.text(cell).lstrip("'")))
+        .to_numpy()
         for batch in (original, checked)
     )
     agrees = ours == theirs

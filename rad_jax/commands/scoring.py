@@ -14,8 +14,8 @@ DRIFT_ROWS = 4000
 """Drift is judged on evenly spaced rows of the file: at most this many."""
 
 
-def score(model: Path, source: table_files.Source, output: Path | None) -> tuple[int, int]:
-    """Write a file's rows with their scores. Returns the numbers of rows and of alerts."""
+def score(model: Path, source: table_files.Source, output: Path | None) -> str:
+    """Write a file's rows with their scores. Returns a report to print."""
     if output:
         files.refuse_overwriting(output, source.path, model)
     detector = files.load_detector(model)
@@ -38,4 +38,6 @@ def score(model: Path, source: table_files.Source, output: Path | None) -> tuple
             sample = pd.concat([part[part.index % spacing == 0].astype(object) for part in parts])
     for change in detector.drift(sample):
         warnings.warn(f"Drift from the training table: {change}", DriftWarning, stacklevel=1)
-    return rows, alerts
+    expected = detector.flags(detector.held_out_scores_).mean()
+    shares = f"{alerts / max(rows, 1):.1%}, against {expected:.1%} in training"
+    return f"Flagged {alerts:,} of {rows:,} rows: {shares}."

@@ -17,8 +17,16 @@ _BLANKS = {"", "nan", "na", "n/a", "#n/a", "<na>", "nat", "null"}
 _NAMED_NUMBERS = {"": math.nan, "true": 1.0, "false": 0.0} | {
     sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
 }
-_CLOCK = re.compile(r"(\d{1,2}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?:\s*([ap])\.?m\.?)?")
+_CLOCK = re.compile(r"(\d{1,5}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?:\s*([ap])\.?m\.?)?")
 _EPOCH = dt.datetime(1970, 1, 1)
+
+
+def of(table: pd.DataFrame | pd.Series | np.ndarray) -> np.ndarray:
+    """A table's or a column's cells as numbers, or else as objects."""
+    array = table if isinstance(table, np.ndarray) else table.to_numpy()
+    if array.dtype.kind in "mM":
+        return pd.DataFrame(table).astype(object).to_numpy().reshape(array.shape)
+    return array
 
 
 def distinct(cells: np.ndarray) -> tuple[np.ndarray, list[Any]]:

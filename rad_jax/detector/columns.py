@@ -5,6 +5,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ FEWEST_ROWS = 3
 _WORD = re.compile(r"\w\w+")
 _CODE = re.compile(r"[A-Z]{1,4}[- /]?\d[A-Z\d /-]*|\d+([-/]\d+)+|\d+[- ]?[A-Z]{1,2}")
 """Such as C536379, 12345-6789, K1A 0B1 or 85123A, which stand among plain numbers."""
+_LOOSE_CODE = re.compile(r"[^\W\d]+[-/#]?\d[\w/-]*|\d+[a-h]")
 
 Features = float | list[float] | None
 """What a kind makes of one cell, or None if the cell isn't of that kind."""
@@ -129,6 +131,14 @@ class Words(NamedTuple):
 Kind = Numbers | Dates | Categories | Words
 
 
+def are_bare(kind: Kind, features: np.ndarray) -> np.ndarray:
+    """Which rows of a column's unscaled features have a category that is unseen or rare, a text
+    with no known word, or a date with no time of day."""
+    if isinstance(kind, Words):
+        return features[:, 1:].sum(1) == 0
+    return features[:, 2 if isinstance(kind, Dates) else 0] == 0
+
+
 def recognise(
     name: Any, column: np.ndarray, is_categorical: bool, decimal: str | None
 ) -> Kind | None:
@@ -142,7 +152,7 @@ def recognise(
         counts[text] += count
     if not is_categorical:
         present = {text: cell for text, cell in zip(texts, found, strict=True) if text}
-        if not present:
+        if not present or bookkeeping.are_periods(present):
             return None
         if (dates := _as_dates(name, present)) is not None:
             return dates
@@ -159,6 +169,9 @@ def of_numbers(name: object, values: np.ndarray, kind: Numbers) -> Kind | None:
     """The kind of a column that holds these numbers, which is `kind` unless they keep the books."""
     if np.isnan(values).all():
         return None
+    is_packed = not kind.blanks and bookkeeping.may_be_packed_dates(values)
+    if is_packed and (dates := _read_by("%Y%m%d", np.unique(values[~np.isnan(values)]).tolist())):
+        return dates
     if not kind.blanks and (scale := bookkeeping.time_scale(name, values)):
         return Dates(None, (0.0, 0.0), scale)
     return None if bookkeeping.counts_rows(name, values) else kind
@@ -169,6 +182,8 @@ def restyled(kind: Dates, name: object, values: list[object], decimal: str | Non
     present = {cells.text(value): value for value in values if cells.text(value)}
     if all(map(cells.is_number, present.values())):
         numbers = np.array(cells.to_numbers(list(present.values()), decimal), float)
+        if bookkeeping.may_be_packed_dates(numbers):
+            return kind._replace(pattern="%Y%m%d", scale=None)
         return kind._replace(scale=bookkeeping.calendar_scale(numbers))
     found = _as_dates(name, present)
     return kind._replace(pattern=found.pattern) if found else kind
@@ -179,7 +194,9 @@ def _as_numbers(name: Any, present: dict[str, Any], counts: Counter[str]) -> Num
     numbers = len(present) - len(others)
     if len(others) <= min(3, numbers / 2) and not re.search(r"\d", "".join(others)):
         return Numbers(tuple(others))
-    strays = [text for text in others if not _CODE.fullmatch(text)]
+    # One 12k or c156 may be a slip, but several of the sort are codes.
+    code = _LOOSE_CODE if len(others) >= 3 else _CODE
+    strays = [text for text in others if not (_CODE.fullmatch(text) or code.fullmatch(text))]
     are_codes = len(strays) < len(others) / 2 and not any("." in text for text in present)
     is_rare = sum(counts[text] for text in others) < counts.total() / 20
     if numbers > MOST_INDICATORS and is_rare and not are_codes:
@@ -190,26 +207,27 @@ def _as_numbers(name: Any, present: dict[str, Any], counts: Counter[str]) -> Num
     return None
 
 
+def _read_by(pattern: str | None, values: Iterable[object]) -> Dates | None:
+    """The kind of these cells, if all are dates in this pattern."""
+    seconds = []
+    for cell in values:
+        if (when := cells.moment(cell, pattern)) is None:
+            return None
+        seconds.append(cells.unix_time(when))
+    return Dates(pattern, bookkeeping.span(np.array(seconds)))
+
+
 def _as_dates(name: Any, present: dict[str, Any]) -> Dates | None:
     from pandas.tseries.api import guess_datetime_format
 
-    def read_by(pattern: str | None) -> Dates | None:
-        seconds = []
-        for cell in present.values():
-            if (when := cells.moment(cell, pattern)) is None:
-                return None
-            seconds.append(cells.unix_time(when))
-        is_a_fact = max(seconds) - min(seconds) > bookkeeping.LONGEST_RECORD
-        return Dates(pattern, (min(seconds), max(seconds)) if is_a_fact else (0.0, 0.0))
-
-    if kind := read_by(None):
+    if kind := _read_by(None, present.values()):
         return kind
     first = " ".join(next(iter(present)).split())
     with warnings.catch_warnings(action="ignore"):  # It warns when the order can't be as asked.
         orders = (False,) if first[:4].isdecimal() else (False, True)
         guesses = {guess_datetime_format(first, dayfirst=order) or "" for order in orders}
     guesses = {guess for guess in guesses if "%d" in guess and not first.isdecimal()}
-    kinds = list(filter(None, map(read_by, guesses)))
+    kinds = list(filter(None, (_read_by(guess, present.values()) for guess in guesses)))
     if len(kinds) == 2:
         raise ValueError(
             f"Column {name!r} has dates such as {first!r}, in which the day could be first or "

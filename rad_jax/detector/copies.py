@@ -3,14 +3,15 @@
 A model that has seen a row's copy has seen the row, and its held-out score would flatter it.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-NEIGHBOURS = 32
-NEARNESS = 0.2
-"""A near-copy is within this share of the distance to a row's `NEIGHBOURS`-th neighbour."""
+NEARNESS = {32: 0.2, 128: 0.05}
+"""A near-copy is within one of these shares of the distance to a row's 32nd or 128th neighbour."""
 SLAB_ROWS = 8192
 """Neighbours are sought within slabs of this many rows, so that time stays linear in the rows."""
 BY_CHANCE = 0.01
@@ -43,8 +44,12 @@ def families(
     for slab in np.array_split(distinct, len(distinct) // SLAB_ROWS + 1):
         row, neighbour = _near_copies(x[slab])
         links.append((slab[row], slab[neighbour]))
+    links += [
+        (distinct[one], distinct[other])
+        for one, other in _but_for_one_column(x[distinct], owners, weights)
+    ]
     family = _joined(len(x), links)
-    is_huge = np.bincount(family)[family] > max(LARGEST_FAMILY * len(x), NEIGHBOURS)
+    is_huge = np.bincount(family)[family] > max(LARGEST_FAMILY * len(x), min(NEARNESS))
     rows = np.arange(len(x))
     firsts = np.where(is_huge, rows, _first_of_each(family)), of_groups(given, len(x))
     return _joined(len(x), [(rows, first) for first in firsts])
@@ -74,15 +79,41 @@ def _expected_copies(
     return expected
 
 
+def _but_for_one_column(
+    x: np.ndarray, owners: np.ndarray, weights: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pairs of rows that agree in all columns but one, as a claim that was sent twice does."""
+    features = np.split(
+        np.argsort(owners, kind="stable"), np.cumsum(np.unique(owners, return_counts=True)[1])[:-1]
+    )
+    if len(x) < 2 or len(features) < 3:
+        return
+    codes = np.stack([pd.factorize((x[:, some] * weights[some]).sum(1))[0] for some in features])
+    log_shares = np.log(
+        np.stack([np.bincount(values)[values] for values in codes]) / len(x), dtype=np.float32
+    )
+    # Sums of random 64-bit numbers wrap exactly, so one column's part can be taken out again.
+    rng = np.random.default_rng(0)
+    parts = np.stack([rng.integers(2**63, size=values.max() + 1)[values] for values in codes])
+    hashes, log_expected = parts.sum(0), np.log(len(x)) + log_shares.sum(0)
+    for part, log_share in zip(parts, log_shares, strict=True):
+        rows = np.flatnonzero(log_expected - log_share < np.log(BY_CHANCE))
+        if len(rows := rows[pd.Index((hashes - part)[rows]).duplicated(keep=False)]):
+            yield rows, rows[_first_of_each((hashes - part)[rows])]
+
+
 def _near_copies(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of rows that are far nearer each other than their other neighbours are."""
     from sklearn.neighbors import NearestNeighbors
 
     if len(x) < 8:
         return np.zeros(0, int), np.zeros(0, int)
-    search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(x) // 4), algorithm="brute")
+    search = NearestNeighbors(n_neighbors=min(max(NEARNESS), len(x) // 4), algorithm="brute")
     distance, neighbour = search.fit(x).kneighbors()
-    reach = NEARNESS * np.minimum(distance[:, -1:], distance[neighbour, -1])
+    reach = np.max([share * distance[:, :k][:, -1] for k, share in NEARNESS.items()], 0)
+    # A cluster of anomalies is far from all else, but its rows are no nearer than others are.
+    reach = np.minimum(reach, np.median(reach))
+    reach = np.minimum(reach[:, None], reach[neighbour])
     row, place = np.nonzero(distance < reach)
     return row, neighbour[row, place]
 

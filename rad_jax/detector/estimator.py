@@ -19,10 +19,11 @@ from rad_jax.detector import copies, explanations, folds, giveaways, labels, rev
 from rad_jax.detector.calibration import Calibration, calibrate
 from rad_jax.detector.drift import Profile
 from rad_jax.detector.ensemble import Ensemble
+from rad_jax.detector.hints import Hints, parse_decimal
 from rad_jax.detector.novelty import Novelty
 from rad_jax.detector.selection import partial_auroc
 from rad_jax.detector.summary import Summary, summarize
-from rad_jax.detector.tables import Encoded, Encoder, Hints, Table, as_table
+from rad_jax.detector.tables import Encoded, Encoder, Table, as_table
 from rad_jax.detector.training import fit_ensemble
 from rad_jax.recipes import Recipe
 from rad_jax.settings import optional, real, whole
@@ -51,6 +52,7 @@ class Detector(BaseEstimator):
             estimated for the training table.
         ignore: Columns not to learn from, by name or, in an array, by position.
         categories: Columns whose values are codes, even if they look like numbers or dates.
+        numbers: Columns that are measurements, even if they look like counters or times.
         decimal: "." or ",", for text such as "1,234" that its column leaves in doubt.
         random_state: Seeds the folds and the models.
 
@@ -84,6 +86,7 @@ class Detector(BaseEstimator):
         anomaly_share: float | None = None,
         ignore: Iterable[Hashable] | None = None,
         categories: Iterable[Hashable] | None = None,
+        numbers: Iterable[Hashable] | None = None,
         decimal: str | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -95,6 +98,7 @@ class Detector(BaseEstimator):
         self.anomaly_share = anomaly_share
         self.ignore = ignore
         self.categories = categories
+        self.numbers = numbers
         self.decimal = decimal
         self.random_state = random_state
 
@@ -109,7 +113,12 @@ class Detector(BaseEstimator):
                 f"recipe must come from rad.shallow or rad.deep, but is {self.recipe!r}."
             )
         share = optional(real(0, 1, "()"))("anomaly_share", self.anomaly_share)
-        table, hints = as_table(X), Hints.parse(self.ignore, self.categories, self.decimal)
+        table, hints = (
+            as_table(X),
+            Hints.parse(self.ignore, self.categories, self.numbers, self.decimal),
+        )
+        if isinstance(y, str):
+            raise TypeError(f"y must be a label for each row. Pass table.pop({y!r}), not its name.")
         states = labels.parse(y, self.labels, len(table))
         _refuse_unusable(table, y, states)
         if isinstance(y, np.ndarray) and y.ndim == 2:
@@ -117,7 +126,7 @@ class Detector(BaseEstimator):
         rule = thresholds.parse(self.get_params(deep=False), states)
         together = folds.grouping(groups, table)
         if isinstance(groups, str | int):
-            hints = hints._replace(ignored=(*hints.ignored, groups))
+            hints = hints._replace(ignore=(*hints.ignore, groups))
         encoder = Encoder.fit(table, hints)
         encoded = encoder.transform(table, hints.decimal)
         x = encoded.features
@@ -146,7 +155,7 @@ class Detector(BaseEstimator):
         self.stands_for_ = account.stands_for.astype(np.float32)
         self.threshold_ = thresholds.threshold(*rule, self._held_out)
         self.profile_ = Profile.fit(encoded, encoder)
-        self.ignored_, self.giveaways_ = hints.ignored, giveaways.find(x, states, encoder.owners)
+        self.ignored_, self.giveaways_ = hints.ignore, giveaways.find(x, states, encoder.owners)
         self.has_binary_labels_ = labels.are_binary(y, states)
         ordinary = [rng.permutation(np.flatnonzero(states == g)) for g in (0, 2)]
         self.background_ = x[np.concatenate(ordinary)[: explanations.BACKGROUND_ROWS]]
@@ -232,6 +241,8 @@ class Detector(BaseEstimator):
 
     def alert_changes(self, earlier: "Detector", X: Any) -> review.AlertChanges:
         """Which of a table's alerts are kept, added and dropped since an earlier detector."""
+        if not isinstance(earlier, Detector):
+            raise TypeError(f"earlier must be a Detector, as rad.load gives, but is {earlier!r}.")
         return review.changes(earlier.predict(X), self.predict(X))
 
     def summary(self) -> Summary:
@@ -246,8 +257,7 @@ class Detector(BaseEstimator):
         return thresholds.HeldOut(scores, self.groups_, self.stands_for_, self.calibration_.share)
 
     def _encoded(self, X: Any) -> Encoded:
-        decimal = Hints.parse(None, None, self.decimal).decimal
-        return self._fitted().encoder_.transform(as_table(X), decimal)
+        return self._fitted().encoder_.transform(as_table(X), parse_decimal(self.decimal))
 
     def _drift(self, encoded: Encoded) -> list[str]:
         return self.profile_.changes(encoded, self.encoder_) if self.profile_ else []

@@ -1,5 +1,6 @@
 """From a user's labels to groups. Libraries disagree on what numbers mean, so we never guess."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -13,13 +14,14 @@ from rad_jax.settings import refuse_unknown
 
 _WORDS = {"normal": NORMAL, "anomaly": ANOMALY, "unlabeled": UNLABELED, "unlabelled": UNLABELED}
 
-_GUESSED_WORDS = {
-    **dict.fromkeys(
-        ("normal.", "benign", "legit", "legitimate", "genuine", "ok", "good", "no"), "normal"
+_GUESSES = {
+    "anomaly": re.compile(r"(not?n?|ab)\W*(normal|ok|legit).*"),
+    "unlabeled": re.compile(
+        r"[-?]+|maybe|pending|skip|tbd|un(known|checked|clear|sure)|not (sure|checked|known)"
     ),
-    **dict.fromkeys(("unknown", "unchecked", "pending", "?", "-"), "unlabeled"),
+    "normal": re.compile(r"(.*\W)?(normal|benign|legit\w*|genuine|clean)(\W.*)?|ok|good|no"),
 }
-"""What a hint takes these labels for. They are never read so unless the user says."""
+"""What a hint takes some labels for. They are never read so unless the user says."""
 MOST_GUESSED = 50
 
 Coding = Mapping[str, Any] | None
@@ -103,24 +105,27 @@ def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple | set | np.ndarray) else [given]
 
 
+def _guessed(label: object) -> str:
+    return next(
+        (name for name, words in _GUESSES.items() if words.fullmatch(_key(label))), "anomaly"
+    )
+
+
 def _unknown(counts: Counter[Any], coding: Mapping[str, Any], groups: np.ndarray) -> Exception:
     common = counts.most_common(6)
     found = ", ".join(f"{value!r} ({count:,} rows)" for value, count in common)
     found += f" and {len(counts) - 6:,} more values" if len(counts) > 6 else ""
     values, guess = [value for value, _ in counts.most_common(MOST_GUESSED)], dict(coding)
-    if (groups == NORMAL).any() or any(
-        _GUESSED_WORDS.get(_key(value)) == "normal" for value in values
-    ):
-        # Beside normal rows, other values are kinds of anomaly, such as the names of attacks.
+    are_codes = all(map(cells.is_number, values))
+    is_the_other_class = len(values) + (groups == ANOMALY).any() == 2
+    has_normal = (groups == NORMAL).any() or "normal" in map(_guessed, values)
+    if has_normal or not (are_codes or is_the_other_class):
+        # Several words are kinds of anomaly, such as the names of attacks, unless they say not.
         for value in values:
-            name = _GUESSED_WORDS.get(_key(value), "anomaly")
+            name = _guessed(value)
             guess[name] = [*_listed(guess[name]), value] if name in guess else value
-    else:  # The commonest value is likely the normal one, or with three, the pool.
-        if (
-            len(values) == 3 - (groups == ANOMALY).any()
-            and not (groups == UNLABELED).any()
-            and all(map(cells.is_number, values))
-        ):
+    else:  # The commonest value is likely the normal one, or with three codes, the pool.
+        if len(values) + (groups == ANOMALY).any() == 3 and not (groups == UNLABELED).any():
             guess["unlabeled"] = values.pop(0)
         if len(values) > 1 or (groups == ANOMALY).any():
             guess["normal"] = values.pop(0)

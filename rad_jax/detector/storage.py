@@ -12,8 +12,9 @@ from rad_jax.detector.drift import Profile
 from rad_jax.detector.ensemble import Ensemble
 from rad_jax.detector.estimator import Detector
 from rad_jax.detector.folds import RecipeFolds
+from rad_jax.detector.hints import Hints
 from rad_jax.detector.novelty import Novelty
-from rad_jax.detector.tables import Encoder, Hints
+from rad_jax.detector.tables import Encoder
 
 _CLASSES = (
     *(Calibration, Encoder, Ensemble, Novelty, Profile, forest.Forest, views.Geometry, views.Ramps),
@@ -33,8 +34,10 @@ def describe(detector: Detector) -> dict[str, Any]:
     del params["recipe"]
     if isinstance(params["random_state"], np.random.RandomState):
         params["random_state"] = None
-    hints = Hints.parse(params["ignore"], params["categories"], None)
-    params |= {"ignore": list(hints.ignored) or None, "categories": list(hints.categories) or None}
+    hints = Hints.parse(*(params[name] for name in Hints._fields))
+    params |= {
+        name: list(getattr(hints, name)) or None for name in ("ignore", "categories", "numbers")
+    }
     if params["labels"]:
         coding = params["labels"].items()
         params["labels"] = {k: list(v) if isinstance(v, set) else v for k, v in coding}

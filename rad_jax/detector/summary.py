@@ -85,6 +85,9 @@ def summarize(
     if anomaly < thresholds.FEWEST_FOR_PROBABILITIES:
         notes.append("Checked anomalies are too few to calibrate probabilities. Trust the ranking.")
 
+    if share > 0.5:
+        notes.append("Anomalies outnumber normal rows. Check that the labels aren't swapped.")
+
     is_flagged = scores > threshold
     recall = (
         float(np.average(anomalies[0] > threshold, weights=anomalies[1])) if anomaly > 1 else np.nan

@@ -4,9 +4,8 @@ scikit-learn's transformers learn the encoding. It is applied here, from plain v
 can't be stored without pickle and take milliseconds a call.
 """
 
-import contextlib
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -16,9 +15,9 @@ import pandas as pd
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array
 
-from rad_jax import checks, numerals
-from rad_jax.detector import cells, columns
-from rad_jax.settings import refuse_unknown
+from rad_jax import checks
+from rad_jax.detector import bookkeeping, cells, columns
+from rad_jax.detector.hints import Hints, naming_the_column
 
 MAX_FEATURES = 10_000
 MAX_CELLS = 500_000_000
@@ -56,42 +55,13 @@ def as_table(table: Any) -> Table:
     return check_array(array, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
 
 
-def _cells(table: Any) -> np.ndarray:
-    """The cells as numbers, or else as objects."""
-    array = table if isinstance(table, np.ndarray) else table.to_numpy()
-    if array.dtype.kind in "mM":
-        return pd.DataFrame(table).astype(object).to_numpy().reshape(array.shape)
-    return array
-
-
-class Hints(NamedTuple):
-    """What the user knows of the columns, each by its name or, in an array, its position."""
-
-    ignored: tuple[Hashable, ...] = ()
-    categories: tuple[Hashable, ...] = ()
-    decimal: str | None = None
-
-    @classmethod
-    def parse(cls, ignored: object, categories: object, decimal: object) -> Self:
-        """From the Detector's settings, in which one column needs no list around it."""
-
-        def listed(given: object) -> tuple[Hashable, ...]:
-            if isinstance(given, Iterable) and not isinstance(given, str):
-                return tuple(given)
-            return () if given is None else (given,)
-
-        if decimal not in (None, ".", ",", numerals.USUALLY_COMMA):
-            raise ValueError(f"decimal must be '.', ',' or None, but is {decimal!r}.")
-        return cls(listed(ignored), listed(categories), decimal)
-
-
 class Encoded(NamedTuple):
     """A table's features, and for each column that is used, two shares of its rows."""
 
     features: np.ndarray
     empty: np.ndarray
-    rare: np.ndarray
-    """Those whose category is unseen or too rare to be known."""
+    bare: np.ndarray
+    """Those that `columns.are_bare` finds."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +89,7 @@ class Encoder:
         is_frame = isinstance(table, pd.DataFrame)
         names = tuple(table.columns) if is_frame else None
         refuse_size(*table.shape)
-        kinds = _kinds(table, hints)
+        kinds = hints.kinds(table)
         raw = cls(names, kinds, np.zeros(0), np.zeros(0), np.zeros(0, int), np.zeros(0, int))
         refuse_size(len(table), len(raw.owners))
 
@@ -150,15 +120,15 @@ class Encoder:
     def transform(self, table: Any, decimal: str | None = None) -> Encoded:
         """Encode what `as_table` gave. A missing value becomes its column's median."""
         features, start = np.empty((len(table), len(self.owners)), np.float32), 0
-        empty, rare = np.zeros((2, len(self.used)))
+        empty, bare = np.zeros((2, len(self.used)))
         for raw, blanks in self._pieces(self._matched(table), decimal):
             rows, start = features[start : start + len(raw)], start + len(raw)
             missing = np.isnan(raw)
             if len(table) > 1:
                 empty += np.maximum(blanks, missing.sum(0)[self.first_features]) / len(table)
-                rare[self._categories] += (raw[:, self.first_features[self._categories]] == 0).sum(
-                    0
-                ) / len(table)
+                for at in range(len(self._numbers), len(self.used)):
+                    block = raw[:, self.first_features[at] :][:, : sum(self.used[at][1].widths)]
+                    bare[at] += columns.are_bare(self.used[at][1], block).sum() / len(table)
             with np.errstate(over="ignore", invalid="ignore"):
                 z = (raw - self.centre) * self.scale
             if len(self.constant):
@@ -167,7 +137,7 @@ class Encoder:
                 far = np.nan_to_num(z[~near] / LINEAR_RANGE)
                 z[~near] = LINEAR_RANGE * np.sign(far) * (1 + np.log(np.maximum(abs(far), 1)))
             rows[:, : z.shape[1]], rows[:, z.shape[1] :] = z, 2 * missing[:, self.flagged]
-        return Encoded(features, empty, rare)
+        return Encoded(features, empty, bare)
 
     def notes(self, ignored_by_user: tuple[Hashable, ...]) -> list[str]:
         """What the summary should say of columns that weren't taken as they stand."""
@@ -180,7 +150,7 @@ class Encoder:
                 clocks.append(repr(name))
         found = {
             "Only the weekday and the hour are used, as new rows will be later": clocks,
-            "Ignored, as they are empty, or only count rows or tell them apart": dropped,
+            "Ignored as empty, or as only numbering or dating rows (numbers= keeps one)": dropped,
         }
         return [f"{reason}: {', '.join(some)}." for reason, some in found.items() if some]
 
@@ -207,20 +177,18 @@ class Encoder:
 
     @property
     def may_be_novel(self) -> np.ndarray:
-        """Which features are a number, or how common a category is: those with a range to leave."""
+        """Which features have a range that new rows should keep to: numbers, and a category that
+        never varied. A new one among several is no surprise, and nor is a new month."""
         mask = np.zeros(len(self.owners), bool)
-        mask[self.first_features] = [
-            isinstance(k, columns.Numbers | columns.Categories) for _, k in self.used
-        ]
+        for first, (place, kind) in zip(self.first_features, self.used, strict=True):
+            is_constant = isinstance(kind, columns.Categories) and len(kind.counts) == 1
+            moves_on = self.names and bookkeeping.names_the_calendar(self.names[place])
+            mask[first] = (is_constant or isinstance(kind, columns.Numbers)) and not moves_on
         return mask
 
     @cached_property
     def _numbers(self) -> np.ndarray:
         return np.array([p for p, kind in self.used if isinstance(kind, columns.Numbers)], int)
-
-    @cached_property
-    def _categories(self) -> np.ndarray:
-        return np.flatnonzero([isinstance(kind, columns.Categories) for _, kind in self.used])
 
     @property
     def _indicators(self) -> np.ndarray:
@@ -250,7 +218,7 @@ class Encoder:
             rows = (
                 table if len(table) <= size else getattr(table, "iloc", table)[start : start + size]
             )
-            given, blanks = _cells(rows), np.zeros(len(self.used))
+            given, blanks = cells.of(rows), np.zeros(len(self.used))
             raw = np.empty((len(given), len(self.owners) - len(self.flagged)))
             numbers = cells.as_floats(
                 given if count == given.shape[1] else given[:, self._numbers], decimal
@@ -276,7 +244,7 @@ class Encoder:
         ):
             return plain[:, None], 0
         codes, values = cells.distinct(column)
-        with _naming_the_column(self.name_of(place)):
+        with naming_the_column(self.name_of(place)):
             encoded = kind.encode(values, decimal)
             if None in encoded and isinstance(kind, columns.Dates):
                 name = self.names[place] if self.names else place
@@ -294,39 +262,6 @@ class Encoder:
     def _fault(self, row: int, place: int, cell: Any, rule: str) -> "CellError":
         shown, name = "infinity" if cell == math.inf else repr(cell), self.name_of(place)
         return CellError(row, f"has {shown} in column {name}, which {rule}. Correct or blank it.")
-
-
-def _kinds(table: Any, hints: Hints) -> list[columns.Kind | None]:
-    """Each column's kind. The only columns there are get learned from, even if they count rows."""
-    frame = pd.DataFrame(table, copy=False)
-    refuse_unknown("column", [*hints.ignored, *hints.categories], frame.columns.tolist())
-    kinds: list[columns.Kind | None] = []
-    for name, column in frame.items():
-        is_categorical = isinstance(column.dtype, pd.CategoricalDtype) or name in hints.categories
-        with _naming_the_column(repr(name)):
-            is_ignored = name in hints.ignored
-            kinds.append(
-                None
-                if is_ignored
-                else columns.recognise(name, _cells(column), is_categorical, hints.decimal)
-            )
-    if all(kind is None for kind in kinds):
-        is_usable = frame.notna().any() & ~frame.columns.isin(hints.ignored)
-        is_number = frame.dtypes.map(pd.api.types.is_numeric_dtype)
-        kinds = [columns.Numbers() if usable else None for usable in is_usable & is_number]
-    if all(kind is None for kind in kinds):
-        raise ValueError(
-            f"The table has no column to learn from: it has {tuple(frame.columns) or 'none'}."
-        )
-    return kinds
-
-
-@contextlib.contextmanager
-def _naming_the_column(name: str) -> Iterator[None]:
-    try:
-        yield
-    except numerals.AmbiguousNumberError as error:
-        raise ValueError(f"Column {name} has {error}") from error
 
 
 def _as_a_change(z: np.ndarray) -> np.ndarray:

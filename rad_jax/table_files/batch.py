@@ -1,5 +1,6 @@
 """Some rows of a file, held by column."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias
@@ -49,6 +50,12 @@ class Batch:
     def names(self) -> list[str]:
         """What the columns are called in options, messages and models."""
         return names_of(self.headers)
+
+    @property
+    def index_names(self) -> list[str]:
+        """The columns in which pandas keeps a frame's index, which are no part of its data."""
+        of_pandas = json.loads((self.metadata or {}).get(b"pandas", "{}"))
+        return [name for name in of_pandas.get("index_columns", []) if isinstance(name, str)]
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """These columns, for a Detector to read."""

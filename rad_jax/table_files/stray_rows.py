@@ -9,6 +9,7 @@ from rad_jax import numerals
 from rad_jax.table_files.batch import Batch
 
 HEAD_ROWS = 50
+_MISSING = {"-", "?", "missing", "n/a", "na", "nan", "none", "null", "unknown"}
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?|sum(me)?|gesamt", re.IGNORECASE)
 
 
@@ -36,9 +37,7 @@ def _refuse_units(batch: Batch, path: Path) -> None:
             return
         if first and rest and all(map(numerals.is_number, filter(None, rest))) and any(rest):
             words.append(first)
-    if len(words) > 1 and not all(
-        word.lower() in ("na", "n/a", "nan", "null", "?") for word in words
-    ):
+    if len(words) > 1 and not all(word.lower() in _MISSING for word in words):
         raise ValueError(
             f"The row under the header of {path} has {words[0]!r} among numbers, like a row of "
             "units or a second header. Remove it."

@@ -84,6 +84,7 @@ def writer(path: Path) -> Iterator[Callable[[Batch], None]]:
 
     book, count = openpyxl.Workbook(write_only=True), 0
     sheet = book.create_sheet()
+    sheet.freeze_panes = "A2"
 
     def cell_of(value: object, number_format: str = GENERAL) -> Cell:
         try:
@@ -124,7 +125,10 @@ def _storable(value: object) -> object:
     if isinstance(value, float):
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
     if isinstance(value, int | Decimal):
-        return value if len(str(value).strip("-")) <= 15 else str(value)
+        is_exact = len(str(value).strip("-")) <= 15 or (
+            isinstance(value, int) and abs(value) < 2**53
+        )
+        return value if is_exact else str(value)
     is_plain = isinstance(value, dt.date | dt.time | dt.timedelta) and not getattr(
         value, "tzinfo", None
     )

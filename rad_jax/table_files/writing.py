@@ -64,6 +64,8 @@ def _csv_writer(file: IO[bytes], delimiter: str) -> Iterator[Add]:
 
 def _inert(cells: list[object]) -> list[object]:
     """The cells, with an apostrophe before any text that a spreadsheet would run as a formula."""
+    if isinstance(next((cell for cell in cells if cell is not None), None), bool):
+        cells = [str(cell).lower() if isinstance(cell, bool) else cell for cell in cells]
     texts = "\0".join([cell for cell in cells if isinstance(cell, str)])
     if not _FORMULA_IN_COLUMN.search(f"\0{texts}\0"):
         return cells

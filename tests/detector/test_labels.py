@@ -39,6 +39,12 @@ def test_a_coding_survives_clone_and_matches_across_types():
             r"\{'anomaly': \['flood', 'probe'\]\}",
         ),
         (["flood"] * 5 + ["BENIGN"] * 3 + ["probe"] * 2, None, r"'probe'\], 'normal': 'BENIGN'"),
+        (["smurf"] * 6 + ["Normal Traffic"] * 3 + ["abnormal"], None, "'normal': 'Normal Traffic'"),
+        (
+            ["smurf"] * 6 + ["anomaly", "probe", "", ""],
+            None,
+            r"\{'anomaly': \['smurf', 'probe'\]\}",
+        ),
         ([0] * 9 + [1], {"anomaly": 1, "normal": [0, 1]}, "puts 1 in two groups"),
         ([0] * 9 + [1], {1: "anomaly"}, "Unknown group in labels 1"),
         (["normal"] * 10, None, "At least one checked anomaly"),

@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import rad_jax as rad
-from rad_jax.detector import bookkeeping, copies
+from rad_jax.detector import bookkeeping, columns, copies
 from tests.reference import partly_labeled, table
 
 COUNT = 3000
@@ -80,11 +80,12 @@ def test_a_counter_in_a_table_sorted_by_label_is_ignored_and_listed():
     assert "'ticket'" in detector.summary().notes[-1]
 
 
-@pytest.mark.parametrize("unit", ["seconds", "milliseconds", "dates"])
+@pytest.mark.parametrize("unit", ["seconds", "fractions", "milliseconds", "dates"])
 def test_later_rows_when_the_checked_anomalies_were_recent(unit):
     def written(seconds):
         return {
             "seconds": seconds,
+            "fractions": seconds + 0.25,
             "milliseconds": 1000 * seconds,
             "dates": pd.to_datetime(seconds, unit="s"),
         }[unit]
@@ -108,3 +109,39 @@ def test_a_column_that_gives_the_label_away_is_named(kind):
     }
     (note,) = rad.Detector().fit(X.assign(outcome=cells[kind]), labels).summary().notes
     assert "give the label away: 'outcome'." in note
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("bytes", RNG.normal(1.5e9, 2e7, COUNT).round()),
+        ("lifetime_value", RNG.normal(45_000, 400, COUNT)),
+        ("response_time", RNG.uniform(44_000, 46_000, COUNT)),
+        ("amount", np.sort(RNG.uniform(0, 500, COUNT))),
+        ("Price index", RNG.integers(10**6, size=COUNT)),
+        ("year_built", RNG.integers(1995, 2024, COUNT)),
+    ],
+)
+def test_measurements_are_no_clocks(name, values):
+    assert columns.recognise(name, values, False, None) == columns.Numbers()
+
+
+def test_a_placeholder_doesnt_make_dates_facts_and_a_user_can_keep_a_counter():
+    days = pd.Series([pd.Timestamp(0), *pd.date_range("2024-01-01", periods=99)]).astype(object)
+    assert columns.recognise("c", days.to_numpy(), False, None).span == (0, 0)
+    detector = rad.Detector(numbers="rank").fit(X.assign(rank=ROW), partly_labeled(TRUTH))
+    assert detector.summary().auroc > 0.99
+
+
+@pytest.mark.parametrize(("copies_each", "jitter", "varying"), [(3, 0, 1), (40, 0.01, 0)])
+def test_families_are_found_past_one_column_and_when_large(copies_each, jitter, varying):
+    rng, rows = np.random.default_rng(0), np.arange(100).repeat(copies_each)
+    x = rng.normal(size=(100, 6))[rows] + jitter * rng.normal(size=(len(rows), 6))
+    x[:, :varying] = rng.normal(size=(len(rows), varying))
+    found = copies.families(x, np.ones(len(x), bool), np.arange(6), None)
+    assert len(set(zip(found, rows, strict=True))) == 100 <= len(set(found)) + 5
+
+
+def test_a_far_cluster_of_anomalies_is_no_family():
+    x = np.random.default_rng(0).normal(size=(300, 4)) + 100 * (np.arange(300) < 10)[:, None]
+    assert len(set(copies.families(x, np.ones(300, bool), np.arange(4), None)[:10])) >= 9

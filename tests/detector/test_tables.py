@@ -148,9 +148,11 @@ def test_times_of_day_as_text(pattern):
     np.testing.assert_array_equal(encoded(text), encoded(pd.DataFrame({"c": times})))
 
 
-@pytest.mark.parametrize("odd", ["{}-1234", "C{}", "{}A"])
+@pytest.mark.parametrize("odd", ["{}-1234", "C{}", "{}A", "CREDIT-{}", "{}a"])
 def test_codes_among_numbers_are_no_error(odd):
-    codes = [odd.format(n) if n % 41 == 0 else str(n) for n in range(10_000, 10_100)] * 3
+    codes = [
+        odd.format(n) if n % 41 in (0, 1) and n < 10_050 else str(n) for n in range(10_000, 10_100)
+    ] * 3
     assert Encoder.fit(pd.DataFrame({"c": codes})).kinds[0].counts[odd.format(10_004)] == 3
 
 
