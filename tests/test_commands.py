@@ -119,6 +119,7 @@ FIT = "fit t.csv --label y --model new"
         (TEXT, f"{FIT} --ignore z", "Unknown column 'z'. Choose from: id, amount"),
         (TEXT.replace(",fax,", ',"fax,', 1), FIT, "has a quote that isn't closed"),
         (TEXT + '1,2,web,,,,,,"a\n' + "1,2,web,,,,,,\n" * 3, "score m t.csv -o new", "Line 302 of"),
+        ('x,y,z\n1,,"a\n2,,\n3,,\n4,,5"\n', FIT, "Line 2 of t.csv has a quote that isn't closed"),
         (TEXT.replace("note", "amount"), FIT, "Two columns are named 'amount'"),
         (
             TEXT.replace("note", "alert").replace("y\n", "note\n", 1),

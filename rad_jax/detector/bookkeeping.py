@@ -56,7 +56,8 @@ def counts_rows(name: object, values: np.ndarray) -> bool:
     if max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.98:
         # Fractions at uneven steps are a measurement that the table was sorted by.
         is_regular = are_whole or is_clock or np.allclose(steps, steps[0], rtol=1e-3)
-        if is_regular and _is_even(values):
+        step = np.median(steps)
+        if (is_regular and _is_even(values)) or (step and (steps == step).mean() > 0.8):
             return True
     if is_clock and np.ptp(values) > DAY and _is_even(values):
         return True
@@ -117,7 +118,7 @@ def time_scale(name: object, values: np.ndarray) -> tuple[float, float] | None:
         return None
     unit, origin = scale
     if origin:
-        return scale if words & _DATE_WORDS else None
+        return scale if words & _DATE_WORDS and "per" not in words else None
     first, last, steps = unit * values.min(), unit * values.max(), np.diff(values)
     is_recent = RECENT_UNIX_TIMES[0] < first < last - 3600 and last < RECENT_UNIX_TIMES[1]
     runs_on = is_recent and (_is_even(values) or (steps >= 0).all() or (steps <= 0).all())

@@ -53,7 +53,11 @@ def text(cell: Any) -> str:
 
 def loose(name: str) -> str:
     """A category's name without what a file's round trip changes: case, spacing, leading zeros."""
-    name = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+    name = (
+        " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        .removesuffix(".")
+        .strip('"')
+    )
     if not numerals.is_number(name) or len(name) > 15:
         return {"true": "1.0", "false": "0.0"}.get(name, name)
     return repr(numerals.parse([name], ".")[0])

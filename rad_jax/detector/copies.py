@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 NEARNESS = {32: 0.2, 128: 0.05}
 """A near-copy is within one of these shares of the distance to a row's 32nd or 128th neighbour."""
-SLAB_ROWS = 8192
+SLAB_ROWS = 4096
 """Neighbours are sought within slabs of this many rows, so that time stays linear in the rows."""
 BY_CHANCE = 0.01
 """A row that a table would repeat this often by chance is a common pattern, and no copy."""

@@ -155,6 +155,8 @@ def _csv_rows(
         for row in reader:
             if len(row) > width == 1 and delimiter == "," and numerals.is_number(",".join(row)):
                 row = [",".join(row)]  # With one column, a spreadsheet doesn't quote 0,5.
+            if skipped + reader.line_num > line + 2 and _has_swallowed_rows(row, delimiter):
+                raise csv.Error("the cell holds whole rows")
             if "".join(row).strip() or len(row) == width == 1:
                 if len(row) < width or "".join(row[width:]).strip():
                     raise ValueError(
@@ -163,6 +165,15 @@ def _csv_rows(
                     )
                 yield row[:width]
             line = skipped + reader.line_num + 1
+
+
+def _has_swallowed_rows(row: list[str], delimiter: str) -> bool:
+    """Whether a stray quote ran on to another, which is valid CSV but loses the rows between."""
+    return any(
+        len(inner := cell.splitlines()[1:-1]) > 1
+        and all(line.count(delimiter) == max(len(row) - 1, 1) for line in inner)
+        for cell in row
+    )
 
 
 @contextlib.contextmanager

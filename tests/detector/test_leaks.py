@@ -52,8 +52,9 @@ def test_one_group_for_all_rows_is_refused():
         RNG.permutation(ROW),
         ROW // 3,
         ROW / 100,
+        ROW + 10**6 * (ROW > 2900),
     ],
-    ids=["rows", "downwards", "with gaps", "shuffled", "repeated", "fractions"],
+    ids=["rows", "downwards", "with gaps", "shuffled", "repeated", "fractions", "a jump"],
 )
 def test_counters_under_any_name(values):
     assert bookkeeping.counts_rows("claim", values.astype(float))
