@@ -168,3 +168,10 @@ def test_misnamed_damaged_and_doubtful_files_are_named(model, tmp_path):
         ):
             score(model, tmp_path / name, tmp_path / "new.xlsx")
     assert not (tmp_path / "new.xlsx").exists()
+
+
+def test_a_row_may_be_longer_than_any_cell(model, tmp_path):
+    wide = pd.DataFrame(np.full((2, 9000), 1 / 3)).assign(x=1)
+    wide.to_csv(tmp_path / "in.csv", index=False)
+    score(model, tmp_path / "in.csv", tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").iloc[:, :-3].shape == wide.shape

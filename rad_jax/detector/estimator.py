@@ -113,10 +113,8 @@ class Detector(BaseEstimator):
                 f"recipe must come from rad.shallow or rad.deep, but is {self.recipe!r}."
             )
         share = optional(real(0, 1, "()"))("anomaly_share", self.anomaly_share)
-        table, hints = (
-            as_table(X),
-            Hints.parse(self.ignore, self.categories, self.numbers, self.decimal),
-        )
+        hints = Hints.parse(self.ignore, self.categories, self.numbers, self.decimal)
+        table = as_table(X)
         if isinstance(y, str):
             raise TypeError(f"y must be a label for each row. Pass table.pop({y!r}), not its name.")
         states = labels.parse(y, self.labels, len(table))
@@ -264,14 +262,11 @@ class Detector(BaseEstimator):
 
     def _score(self, x: np.ndarray) -> np.ndarray:
         """The log-odds of encoded rows."""
-        scores = np.empty(len(x))
+        scores, novelty = np.empty(len(x)), self.novelty_
         for start in range(0, len(x), PIECE_ROWS):
             rows = x[start : start + PIECE_ROWS]
-            scores[start : start + len(rows)] = (
-                self.novelty_.added_to(self._by_model, rows)
-                if self.novelty_
-                else self._by_model(rows)
-            )
+            found = novelty.added_to(self._by_model, rows) if novelty else self._by_model(rows)
+            scores[start : start + len(rows)] = found
         return scores
 
     def _by_model(self, x: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ def assign(
     return folds[families]
 
 
-def grouping(groups: ArrayLike | None, table: Table) -> np.ndarray | None:
+def grouping(groups: ArrayLike | None, table: Table, fewest: int = FOLDS) -> np.ndarray | None:
     """A number for each row's group, or -1 where it is blank. `groups` may name a column."""
     if groups is None:
         return None
@@ -59,8 +59,8 @@ def grouping(groups: ArrayLike | None, table: Table) -> np.ndarray | None:
         )
     codes, distinct = cells.distinct(values)
     numbers = pd.factorize(np.array([cells.text(value) or None for value in distinct]))[0][codes]
-    if (count := numbers.max(initial=-1) + 1 + (numbers < 0).sum()) < FOLDS:
-        raise ValueError(f"The folds need at least {FOLDS} groups, but there are {count}.")
+    if (count := numbers.max(initial=-1) + 1 + (numbers < 0).sum()) < fewest:
+        raise ValueError(f"The folds need at least {fewest} groups, but there are {count}.")
     return numbers
 
 

@@ -43,7 +43,9 @@ class PartialKFold(BaseCrossValidator):
         if not len(anomalies := np.flatnonzero(group == labels.ANOMALY)):
             raise ValueError(NO_ANOMALY)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        together = folds.grouping(groups, X if isinstance(X, pd.DataFrame) else group[:, None])
+        together = folds.grouping(
+            groups, X if isinstance(X, pd.DataFrame) else group[:, None], count
+        )
         families = copies.of_groups(together, len(group))
         assigned, held = folds.assign(group, count, rng, families), np.unique(families[anomalies])
         for fold in range(count):

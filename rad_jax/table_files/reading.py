@@ -9,7 +9,7 @@ import lzma
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -122,12 +122,10 @@ def _csv(source: Source, wanted: Sequence[str], stack: contextlib.ExitStack) -> 
     file = io.TextIOWrapper(through_compression(raw, path, "rb"), source.encoding, newline="")
     stack.callback(file.detach)
     head = [line.lstrip("\ufeff") for line in itertools.islice(file, HEAD_ROWS)]
-    with _naming_the_line(path, lambda: 1):
-        rows = [
-            ((at, delimiter), next(csv.reader(head[at:], delimiter=delimiter)))
-            for at in range(len(head))
-            for delimiter in DELIMITERS
-        ]
+    rows = []
+    for at, delimiter in itertools.product(range(len(head)), DELIMITERS):
+        with contextlib.suppress(csv.Error):  # By a wrong delimiter, a wide row is one long cell.
+            rows.append(((at, delimiter), next(csv.reader(head[at:], delimiter=delimiter))))
     (at, delimiter), headers = _header_among(rows, wanted, path)
     body = _csv_rows(itertools.chain(head[at:], file), delimiter, at, path)
     batches = (
@@ -150,7 +148,7 @@ def _csv_rows(
 ) -> Iterator[list[str]]:
     """The rows under a header, but for blank ones."""
     reader, line = csv.reader(lines, delimiter=delimiter, strict=True), skipped + 1
-    with _naming_the_line(path, lambda: line):
+    try:
         width, line = len(next(reader)), skipped + reader.line_num + 1
         for row in reader:
             if len(row) > width == 1 and delimiter == "," and numerals.is_number(",".join(row)):
@@ -165,6 +163,11 @@ def _csv_rows(
                     )
                 yield row[:width]
             line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"Line {line} of {path} has a quote that isn't closed at the end of its cell, or a "
+            f'cell that is too long ({error}). Close it, or write a quote within a cell as "".'
+        ) from error
 
 
 def _has_swallowed_rows(row: list[str], delimiter: str) -> bool:
@@ -174,17 +177,6 @@ def _has_swallowed_rows(row: list[str], delimiter: str) -> bool:
         and all(line.count(delimiter) == max(len(row) - 1, 1) for line in inner)
         for cell in row
     )
-
-
-@contextlib.contextmanager
-def _naming_the_line(path: Path, line: Callable[[], int]) -> Iterator[None]:
-    try:
-        yield
-    except csv.Error as error:
-        raise ValueError(
-            f"Line {line()} of {path} has a quote that isn't closed at the end of its cell, or a "
-            f'cell that is too long ({error}). Close it, or write a quote within a cell as "".'
-        ) from error
 
 
 def _filled(cells: Sequence[object]) -> int:
