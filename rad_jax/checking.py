@@ -29,15 +29,17 @@ USUAL_SHARE, SHARE_SPREAD = 0.05, 1.2
 """What is believed of the share before any data: a normal distribution of its log-odds."""
 USUAL_CURVE, CURVE_SPREADS = np.array([2.5, -3]), np.array([2.5, 14])
 """Likewise for the curve's slope and offset, with Cauchy's tails for classes that lie far apart."""
-REPORTING_ODDS = 0.17
-"""The odds, before any data, that anomalies were reported."""
-RETICENCE = 2
-"""Beside a review, a reporting rate's odds go as the share that is unreported, to this power."""
+REPORTING_ODDS = 0.05, 0.12
+"""The odds, before any data, that anomalies were reported: with no review, and with one."""
+RETICENCE = 4
+"""That most anomalies were reported is doubted, as a review of the top looks the same: the odds of
+a reporting rate r go as 1 - r³, to this power."""
 THOROUGHNESS = 3
 """A review's odds are even if its busiest band has half its rows checked, and go as this power."""
-MISFIT = 0.35
+MISFIT, MISFIT_OF_REPORTING = 0.35, 0.1
 """No real curve is just logistic, and the more anomalies there are, the more an account can gain by
-bending to that. So the evidence is divided by 1 + this × √(checked anomalies)."""
+bending to that. So its lead over the best account without reporting is divided by
+1 + this × √(checked anomalies). Reporting alone has the fewest ways to bend."""
 ITERATIONS = 80
 TINY = 1e-12
 
@@ -104,7 +106,8 @@ def explain(scores: np.ndarray, groups: np.ndarray, level: float = 0.9) -> Accou
     band = np.quantile(t, 1 - np.array(REVIEW_EDGES)).searchsorted(t)
     points, (reporting, reviewed) = _merged(t, groups, band), _accounts(sizes)
     fits = _fit(points, reporting, reviewed)
-    weights, share, interval = _averaged(fits, ~np.isnan(reporting), reviewed, sizes, level)
+    weights = _weights(fits, ~np.isnan(reporting), reviewed, sizes)
+    share, interval = _averaged_share(fits, weights, np.isnan(reporting), sizes, level)
     slope = float(weights @ fits.slope)
     curve = Curve(centre, spread, slope, offset_for(slope * points.t, points.rows, share))
 
@@ -195,36 +198,45 @@ def _fit(points: _Points, reporting: np.ndarray, reviewed: np.ndarray) -> _Fits:
     return _Fits(theta[:, 0], first, review, label @ rows, variance**0.5, likelihood - charge)
 
 
-def _averaged(
-    fits: _Fits, is_reported: np.ndarray, reviewed: np.ndarray, sizes: np.ndarray, level: float
-) -> tuple[np.ndarray, float, tuple[float, float]]:
-    """The fits' weights, the share and its interval. Each fit's log-odds are taken to be normal."""
-    count = sizes.sum()
-    shares = (fits.anomalies / count).clip(TINY, 1 - TINY)
-    errors = fits.error / (count * shares * (1 - shares))
+def _weights(
+    fits: _Fits, is_reported: np.ndarray, reviewed: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """Each fit's probability, from its evidence and from what is believed beforehand."""
+    shares = (fits.anomalies / sizes.sum()).clip(TINY, 1 - TINY)
     unusual = (logit(shares) - logit(USUAL_SHARE)) / SHARE_SPREAD
     # Reporting spreads its odds over its rates. A fair sample is doubted only for a large share.
     belief = -(np.where(is_reported, unusual, unusual.clip(0)) ** 2) / 2
-    belief += (
-        (is_reported & reviewed)
-        * RETICENCE
-        * np.log1p(-fits.first_rates[:, ANOMALY].clip(max=0.99))
-    )
+    if sizes[NORMAL]:
+        reported_share = is_reported * fits.first_rates[:, ANOMALY].clip(max=0.99)
+        belief += RETICENCE * np.log1p(-(reported_share**3))
     if is_reported.any():
-        belief += is_reported * (np.log(2 * REPORTING_ODDS) - logsumexp(belief[is_reported]))
+        odds = 2 * np.take(REPORTING_ODDS, reviewed)  # Each rate is tried in both ways.
+        belief += is_reported * (np.log(odds) - logsumexp(belief[is_reported]))
     # Reporting can pass for a light review of many rows, but a real review is thorough somewhere.
     busiest = fits.review_rates.max(1).clip(0.02)
     belief += reviewed * THOROUGHNESS * np.log(2 * busiest)
     # Odd checked normals could make the pool seem all anomalies, with few of them reported.
     belief -= is_reported * (shares > SHARES[-1]) * (abs(fits.evidence).max() + 100)
-    misfit = MISFIT * np.sqrt(sizes[ANOMALY]) if sizes[NORMAL] else 0
-    weights = softmax(fits.evidence / (1 + misfit) + belief)
+    lead = fits.evidence
+    if sizes[NORMAL]:
+        misfit = np.where(is_reported & ~reviewed, MISFIT_OF_REPORTING, MISFIT)
+        lead = (lead - lead[~is_reported].max()) / (1 + misfit * np.sqrt(sizes[ANOMALY]))
+    return softmax(lead + belief)
 
-    doubt = ~is_reported * errors**2 / (errors**2 + SHARE_SPREAD**2)
-    middles = logit(shares) - doubt * unusual * SHARE_SPREAD
+
+def _averaged_share(
+    fits: _Fits, weights: np.ndarray, is_fair: np.ndarray, sizes: np.ndarray, level: float
+) -> tuple[float, tuple[float, float]]:
+    """The share and its interval. Each fit's log-odds are taken to be normal, and where the fit's
+    weight hasn't already allowed for `USUAL_SHARE`, they are drawn towards it by their error."""
+    count = sizes.sum()
+    shares = (fits.anomalies / count).clip(TINY, 1 - TINY)
+    errors = fits.error / (count * shares * (1 - shares))
+    doubt = is_fair * errors**2 / (errors**2 + SHARE_SPREAD**2)
+    middles = (1 - doubt) * logit(shares) + doubt * logit(USUAL_SHARE)
     spreads = np.sqrt((1 - doubt) * errors**2 + 1 / (count * shares * (1 - shares)))
     knots = np.sort((middles + spreads * np.linspace(-4, 4, 33)[:, None]).ravel())
     below = ndtr((knots[:, None] - middles) / spreads) @ weights
     low, high = expit(np.interp([(1 - level) / 2, (1 + level) / 2], below, knots))
     share = float(expit(weights @ middles).clip(sizes[ANOMALY] / count, 1 - sizes[NORMAL] / count))
-    return weights, share, (min(float(low), share), max(float(high), share))
+    return share, (min(float(low), share), max(float(high), share))

@@ -27,7 +27,7 @@ def explained(checked):
         (AT_RANDOM | TOP, 0.15),
         (AT_RANDOM | DOUBTFUL, 0.15),
         (TOP, 0.4),
-        (AT_RANDOM | REPORTED, 0.35),
+        (AT_RANDOM | REPORTED, 0.15),
         (REPORTED, 0.2),
         (REPORTED | (np.arange(ROWS) < 10), 0.2),
     ],
