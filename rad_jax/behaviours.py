@@ -134,7 +134,7 @@ def _digest_of_part(name: str, part: object, recipe: Recipe, rows: Rows | None) 
     if name == "risk":
         scores, mask = Rows(rows.shape[:1], rows.dtype), Rows(rows.shape[:1], bool)
         return _traced(partial(_with_gradient, part), scores, Groups(mask, mask, mask))
-    return _traced(part, *([Rows((), int)] if name == "schedule" else [key, rows]))
+    return _traced(part, *([Rows((), np.int32)] if name == "schedule" else [key, rows]))
 
 
 def _with_gradient(function: Callable[..., Array], x: object, *others: object) -> object:

@@ -107,7 +107,7 @@ def _unmet(_):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::rad_jax.DriftWarning")
 @parametrize_with_checks(
-    [rad.Detector(labels={"normal": 0, "anomaly": 1, "unlabeled": [2, 3]})],
+    [rad.Detector(labels={"normal": [0, 4], "anomaly": [1, 3], "unlabeled": 2})],
     expected_failed_checks=_unmet,
 )
 def test_scikit_learns_checks(estimator, check):
