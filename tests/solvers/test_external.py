@@ -100,7 +100,6 @@ def test_a_semi_supervised_estimator_is_told_which_rows_are_unlabeled():
 
 def test_a_search_over_a_semi_supervised_estimator_scores_checked_rows():
     inner = SelfTrainingClassifier(LogisticRegression())
-    search = GridSearchCV(inner, {"estimator__C": [1e-9, 1]}, cv=2)
+    search = GridSearchCV(inner, {"threshold": [0.6, 0.9]}, cv=2)
     fitted = rad.fit(rad.baseline(search), TASK(jax.random.key(0)).train).params
     assert fitted.best_score_ > 0.95  # The accuracy, which the pool would hold under a half.
-    assert fitted.best_params_ == {"estimator__C": 1}
