@@ -50,7 +50,7 @@ def counts_rows(name: object, values: np.ndarray) -> bool:
     values = values[~np.isnan(values)]
     if len(values) < FEWEST_ROWS or not np.isfinite(values).all():
         return False
-    words, are_whole = _words(name), not (values % 1).any()
+    words, are_whole = _words(name), not (values[:99] % 1).any() and not (values % 1).any()
     is_clock = bool(words) and words <= _CLOCK_WORDS | _DATE_WORDS
     steps = np.diff(values)
     if max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.98:

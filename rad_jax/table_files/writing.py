@@ -20,9 +20,8 @@ from rad_jax.table_files.formats import Format, format_of, through_compression
 
 Add = Callable[[Batch], None]
 
-_FORMULA = re.compile(r"[\t\r]|\s*([=@]|[-+](?![-+\s]*$))")
-_FORMULA_IN_COLUMN = re.compile(r"\0([\t\r]|\s*([=@]|[-+](?![\d.]+\0)))")
-"""Matches wherever `_FORMULA` would, but for plain numbers, in cells that are joined by NULs."""
+_FORMULA = re.compile(r"\0([\t\r]|\s*([=@]|[-+](?!(\d+([.,]\d*)?([eE][-+]?\d+)?|[-+\s]*)\0)))")
+"""The start of a formula, in cells that each have a NUL on both sides. A plain number is none."""
 
 
 @contextlib.contextmanager
@@ -67,11 +66,11 @@ def _inert(cells: list[object]) -> list[object]:
     if isinstance(next((cell for cell in cells if cell is not None), None), bool):
         cells = [str(cell).lower() if isinstance(cell, bool) else cell for cell in cells]
     texts = "\0".join([cell for cell in cells if isinstance(cell, str)])
-    if not _FORMULA_IN_COLUMN.search(f"\0{texts}\0"):
+    if not _FORMULA.search(f"\0{texts}\0"):
         return cells
     return [
         f"'{cell}"
-        if isinstance(cell, str) and _FORMULA.match(cell) and not numerals.is_number(cell)
+        if isinstance(cell, str) and _FORMULA.match(f"\0{cell}\0") and not numerals.is_number(cell)
         else cell
         for cell in cells
     ]
