@@ -1,5 +1,6 @@
 """The file of rows that goes to a reviewer, and comes back with their labels."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -68,8 +69,8 @@ def _refuse_other_rows(
     A spreadsheet may have restyled some columns, as it does dates. So only those that agree in
     some row are compared, and a row needs most of them.
     """
-    own = checked.names
-    names = [name for name in original.names if name != label and own.count(name) == 1]
+    own = Counter(checked.names)
+    names = [name for name in original.names if name != label and own[name] == 1]
     ours, theirs = (
         batch.frame(names)
         .astype(object)

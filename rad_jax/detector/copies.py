@@ -88,7 +88,7 @@ def _but_for_one_column(
     )
     if len(x) < 2 or len(features) < 3:
         return
-    codes = np.stack([pd.factorize((x[:, some] * weights[some]).sum(1))[0] for some in features])
+    codes = np.stack([pd.factorize(_projected(x[:, some], weights[some]))[0] for some in features])
     log_shares = np.log(
         np.stack([np.bincount(values)[values] for values in codes]) / len(x), dtype=np.float32
     )

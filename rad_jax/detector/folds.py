@@ -23,13 +23,12 @@ NEVER = -1
 
 
 def assign(
-    groups: np.ndarray, count: int, rng: np.random.Generator, families: np.ndarray | None = None
+    groups: np.ndarray, count: int, rng: np.random.Generator, families: np.ndarray
 ) -> np.ndarray:
     """Each row's fold. Every group is spread evenly, from where the last one stopped.
 
     Rows with one number in `families` share a fold, and are dealt with the rarest of their groups.
     """
-    families = np.arange(len(groups)) if families is None else families
     size = families.max() + 1
     holds = np.stack([np.bincount(families[groups == g], minlength=size) > 0 for g in range(3)])
     dealt_with = np.select([holds[1], holds[0]], [1, 0], 2)

@@ -105,8 +105,9 @@ def _workbook(source: Source, wanted: Sequence[str], stack: contextlib.ExitStack
 
     def batches() -> Iterator[Batch]:
         for some in _pieces(body, len(headers)):
-            values = _by_column([row.fitted(len(headers)).values for row in some], len(headers))
-            formats = _by_column([row.fitted(len(headers)).formats for row in some], len(headers))
+            fitted = [row.fitted(len(headers)) for row in some]
+            values = _by_column([row.values for row in fitted], len(headers))
+            formats = _by_column([row.formats for row in fitted], len(headers))
             yield Batch(list(headers), list(values), dict(enumerate(formats)))
 
     return Table(names_of(headers), source.decimal, stray_rows.refused(batches(), source.path))

@@ -52,15 +52,13 @@ def _refuse_totals(recent: list[Batch], is_whole: bool, path: Path) -> None:
         return
     columns = [_texts(column) for column in Batch.joined(recent).columns]
     gaps = sum(not texts[-1] and all(texts[:-1]) for texts in columns if len(texts) > 3)
-    for texts in columns:
-        if (
-            2 * gaps > len(columns)
-            or texts[-1].upper().startswith("=SUM(")
-            or any(_sums(texts, mark, is_whole) for mark in ".,")
-        ):
-            raise ValueError(
-                f"The last row of {path} starts {word!r}, and holds totals. Remove it."
-            )
+    if 2 * gaps > len(columns) or any(_ends_in_total(texts, is_whole) for texts in columns):
+        raise ValueError(f"The last row of {path} starts {word!r}, and holds totals. Remove it.")
+
+
+def _ends_in_total(texts: list[str], is_whole: bool) -> bool:
+    is_formula = texts[-1].upper().startswith("=SUM(")
+    return is_formula or any(_sums(texts, mark, is_whole) for mark in ".,")
 
 
 def _sums(texts: list[str], decimal: str, is_whole: bool) -> bool:
