@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax import pixels
-from rad_jax.settings import whole
+from rad_jax.core import pixels
+from rad_jax.core.settings import whole
 
 Augmentation = Callable[[Array, Array], Array]
 

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rad_jax import checks
-from rad_jax.batching import Batch
-from rad_jax.data import scoring_rows
-from rad_jax.devices import float64
+from rad_jax.core import checks
+from rad_jax.core.data import scoring_rows
+from rad_jax.core.settings import part
+from rad_jax.core.status import Status
 from rad_jax.models.linear import LinearParams
-from rad_jax.recipes import Recipe
-from rad_jax.settings import part
+from rad_jax.recipes.recipe import Recipe
+from rad_jax.runtime.batching import Batch
+from rad_jax.runtime.devices import float64
 from rad_jax.solvers.report import Report
-from rad_jax.status import Status
 
 PIECE_BYTES = 1 << 22
 

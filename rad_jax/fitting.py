@@ -9,19 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rad_jax import behaviours, checks, derivatives, programs
-from rad_jax.batching import Batch
-from rad_jax.data import NO_ANOMALY, ONLY_ANOMALIES, Data, scoring_rows
-from rad_jax.devices import Team
-from rad_jax.fingerprints import Digester, digest, library_digest
+from rad_jax.core import checks
+from rad_jax.core.data import NO_ANOMALY, ONLY_ANOMALIES, Data, scoring_rows
+from rad_jax.core.status import ConvergenceWarning, FitError, Status
 from rad_jax.fitted import Fitted
-from rad_jax.locations import PathLike
-from rad_jax.recipes import Recipe, arguments, fingerprint
-from rad_jax.solvers.checkpoint import Behaviour, Checkpoint
-from rad_jax.solvers.gradient import Gradient
+from rad_jax.io.fingerprints import Digester, digest, library_digest
+from rad_jax.io.locations import PathLike
+from rad_jax.persistence.checkpoints import Behaviour, Checkpoint
+from rad_jax.recipes import behaviours
+from rad_jax.recipes.recipe import Recipe, arguments, fingerprint
+from rad_jax.runtime import derivatives, programs
+from rad_jax.runtime.batching import Batch
+from rad_jax.runtime.devices import Team
+from rad_jax.solvers.gradient.descent import Gradient
 from rad_jax.solvers.report import Report
 from rad_jax.solvers.watch import Watch
-from rad_jax.status import ConvergenceWarning, FitError, Status
 
 T = TypeVar("T")
 

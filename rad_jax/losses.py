@@ -21,7 +21,7 @@ from jax import Array
 from jax.nn import relu
 from jax.scipy.special import entr
 
-from rad_jax.settings import part, refuse_unknown
+from rad_jax.core.settings import part, refuse_unknown
 
 Elementwise = Callable[[Any], Any]
 T = TypeVar("T")

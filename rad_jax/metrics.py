@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rad_jax import checks
+from rad_jax.core import checks
 
 FEW_PAIRS = 1 << 16
 """Up to this many, comparing all pairs beats searching, which waits for the GIL at every call."""

@@ -9,7 +9,7 @@ from jax import Array
 
 from rad_jax import losses
 from rad_jax.bounds import nonnegativity
-from rad_jax.settings import part, real, refuse_unknown, setting
+from rad_jax.core.settings import part, real, refuse_unknown, setting
 
 DEFAULT_PER_FEATURE = 0.04
 DEFAULT_PER_KERNEL_VARIANCE = 0.015

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rad_jax import metrics
+from rad_jax.core.settings import refuse_unknown, whole
 from rad_jax.fitted import Fitted
-from rad_jax.settings import refuse_unknown, whole
 from rad_jax.sweeps.result import SweepResult
 
 if TYPE_CHECKING:

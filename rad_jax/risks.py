@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax import checks, losses
-from rad_jax.data import Groups
-from rad_jax.settings import optional, real
+from rad_jax import losses
+from rad_jax.core import checks
+from rad_jax.core.data import Groups
+from rad_jax.core.settings import optional, real
 
 parse_a = optional(real(0, 1, "[]"))
 parse_prior = real(0, 1, "()")

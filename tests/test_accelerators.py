@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
-from rad_jax import programs
-from rad_jax.detector import ensemble, training
-from rad_jax.protocols import tables
+from rad_jax.detector.ensemble import training
+from rad_jax.protocols import table_splits
+from rad_jax.runtime import programs
 from tests.reference import as_data, partly_labeled, table
 
 TABLE = as_data([np.ones((n, 4)) for n in (7, 3, 61)])
@@ -81,7 +81,7 @@ def test_deep_fits_lower_and_round_no_product_when_scoring(kind, traced_fits):
 
 def test_standardising_rounds_no_product():
     rows = np.arange(9)
-    assert not rounded_products(tables._standardize.trace(TABLE.x, rows, rows, rows > 0))
+    assert not rounded_products(table_splits._standardize.trace(TABLE.x, rows, rows, rows > 0))
 
 
 @pytest.mark.slow
@@ -112,8 +112,8 @@ def test_the_detector_with_no_cpu_back_end(has_float64, monkeypatch, tmp_path):
 
     for name in ("devices", "local_devices"):
         monkeypatch.setattr(jax, name, refusing_the_cpu(getattr(jax, name)))
-    monkeypatch.setattr(ensemble, "has_float64", lambda _: has_float64)
-    for module, name in [(ensemble, "_members"), (training, "_columns"), (training, "_fit_folds")]:
+    monkeypatch.setattr(members, "has_float64", lambda _: has_float64)
+    for module, name in [(members, "_members"), (training, "_columns"), (training, "_fit_folds")]:
         record(module, name)
     rad.save(rad.Detector().fit(x, partly_labeled(truth)), tmp_path / "detector")
     detector = rad.load(tmp_path / "detector")

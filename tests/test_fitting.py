@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
-from rad_jax.solvers import exact
+from rad_jax.solvers.linear import exact
 from tests.reference import as_data, theta_of, three_groups
 
 GROUPS = NORMAL, ANOMALY, POOL = three_groups()

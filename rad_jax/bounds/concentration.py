@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax import checks, losses, risks
-from rad_jax.settings import real, refuse_unknown, whole
+from rad_jax import losses, risks
+from rad_jax.core import checks
+from rad_jax.core.settings import real, refuse_unknown, whole
 
 _parse_delta = real(0, 1, "()")
 _parse_size = real(0)

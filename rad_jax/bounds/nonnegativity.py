@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from rad_jax import checks, losses, risks
+from rad_jax import losses, risks
+from rad_jax.core import checks
 
 
 class Condition(NamedTuple):

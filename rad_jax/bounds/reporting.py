@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rad_jax.bounds import calibration, concentration, nonnegativity
-from rad_jax.data import Data
+from rad_jax.core.data import Data
 
 ASSUMPTIONS = """Assumptions
   - anomaly_prior is the pool's true anomaly share, and rows are independent draws.

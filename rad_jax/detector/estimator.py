@@ -13,21 +13,23 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags, Tags, check_random_state, column_or_1d
 
-from rad_jax import checking
-from rad_jax.data import NO_ANOMALY, ONLY_ANOMALIES
-from rad_jax.detector import copies, explanations, folds, giveaways, labels, review, thresholds
-from rad_jax.detector.calibration import Calibration, calibrate
-from rad_jax.detector.drift import Profile
-from rad_jax.detector.ensemble import Ensemble
-from rad_jax.detector.hints import Hints, parse_decimal
-from rad_jax.detector.novelty import Novelty
+from rad_jax.core.data import NO_ANOMALY, ONLY_ANOMALIES
+from rad_jax.core.settings import optional, real, whole
+from rad_jax.core.status import DriftWarning, FitError, Status
+from rad_jax.detector.decisions import explanations, giveaways, review, thresholds
+from rad_jax.detector.decisions.calibration import Calibration, calibrate
+from rad_jax.detector.decisions.drift import Profile
+from rad_jax.detector.decisions.novelty import Novelty
+from rad_jax.detector.decisions.summary import Summary, summarize
+from rad_jax.detector.encoding import labels
+from rad_jax.detector.encoding.encoder import Encoded, Encoder, Table, as_table
+from rad_jax.detector.encoding.hints import Hints, parse_decimal
+from rad_jax.detector.ensemble import copies, folds
+from rad_jax.detector.ensemble.members import Ensemble
+from rad_jax.detector.ensemble.training import fit_ensemble
 from rad_jax.detector.selection import partial_auroc
-from rad_jax.detector.summary import Summary, summarize
-from rad_jax.detector.tables import Encoded, Encoder, Table, as_table
-from rad_jax.detector.training import fit_ensemble
-from rad_jax.recipes import Recipe
-from rad_jax.settings import optional, real, whole
-from rad_jax.status import DriftWarning, FitError, Status
+from rad_jax.priors import checking
+from rad_jax.recipes.recipe import Recipe
 
 PIECE_ROWS = 1 << 16
 

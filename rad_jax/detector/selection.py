@@ -9,9 +9,10 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
 from rad_jax import metrics
-from rad_jax.data import NO_ANOMALY
-from rad_jax.detector import copies, folds, labels
-from rad_jax.settings import whole
+from rad_jax.core.data import NO_ANOMALY
+from rad_jax.core.settings import whole
+from rad_jax.detector.encoding import labels
+from rad_jax.detector.ensemble import copies, folds
 
 
 class PartialKFold(BaseCrossValidator):

@@ -5,22 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from rad_jax import storage, trees
-from rad_jax.detector import columns, forest, views
-from rad_jax.detector.calibration import Calibration
-from rad_jax.detector.drift import Profile
-from rad_jax.detector.ensemble import Ensemble
+from rad_jax.detector.decisions.calibration import Calibration
+from rad_jax.detector.decisions.drift import Profile
+from rad_jax.detector.decisions.novelty import Novelty
+from rad_jax.detector.encoding import columns
+from rad_jax.detector.encoding.encoder import Encoder
+from rad_jax.detector.encoding.hints import Hints
+from rad_jax.detector.ensemble import forest, views
+from rad_jax.detector.ensemble.folds import RecipeFolds
+from rad_jax.detector.ensemble.members import Ensemble
 from rad_jax.detector.estimator import Detector
-from rad_jax.detector.folds import RecipeFolds
-from rad_jax.detector.hints import Hints
-from rad_jax.detector.novelty import Novelty
-from rad_jax.detector.tables import Encoder
+from rad_jax.io import codec
+from rad_jax.persistence import fits as stored_fits
 
 _CLASSES = (
     *(Calibration, Encoder, Ensemble, Novelty, Profile, forest.Forest, views.Geometry, views.Ramps),
     *(columns.Numbers, columns.Dates, columns.Categories, columns.Words),
 )
-CODEC = trees.Codec({**storage.CODEC.known, **{cls.__name__: cls for cls in _CLASSES}})
+CODEC = codec.Codec({**stored_fits.CODEC.known, **{cls.__name__: cls for cls in _CLASSES}})
 _STATE = (
     *("encoder_", "groups_", "weights_", "calibration_"),
     *("held_out_scores_", "background_", "threshold_", "stands_for_"),
@@ -44,7 +46,9 @@ def describe(detector: Detector) -> dict[str, Any]:
     return {
         "params": params,
         "state": {name: getattr(detector, name) for name in _STATE},
-        "model": model if isinstance(model, Ensemble) else list(map(storage.describe, model.fits)),
+        "model": model
+        if isinstance(model, Ensemble)
+        else list(map(stored_fits.describe, model.fits)),
     }
 
 
@@ -56,7 +60,7 @@ def rebuild(stored: Mapping[str, Any], own: Mapping[str, Any]) -> Detector:
             raise ValueError(f"The file needs no {', '.join(own)}. Load it without that.")
         detector.model_ = model.loaded()
     else:
-        fits = [storage.rebuild(fitted, own) for fitted in model]
+        fits = [stored_fits.rebuild(fitted, own) for fitted in model]
         detector.model_, detector.recipe = RecipeFolds(fits), fits[0].recipe
     for name in _STATE:
         setattr(detector, name, stored["state"][name])

@@ -6,7 +6,7 @@ from importlib import metadata
 
 import jax
 
-from rad_jax import checks
+from rad_jax.core import checks
 from rad_jax.device_check.trials import TRIALS, Trial
 
 PACKAGES = ("rad-jax", "jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn")

@@ -16,7 +16,7 @@ import jax
 from flax.traverse_util import flatten_dict
 from jax import Array
 
-from rad_jax.settings import part
+from rad_jax.core.settings import part
 
 _TRAINING_FLAGS = {
     **dict.fromkeys(("train", "training", "is_training"), True),

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax.data import Data, inverse_spread
-from rad_jax.devices import factorise
+from rad_jax.core.data import Data, inverse_spread
+from rad_jax.core.sampling import RowIndex, stream
 from rad_jax.models.pieces import map_rows
-from rad_jax.sampling import RowIndex, stream
+from rad_jax.runtime.devices import factorise
 
 NAMES = ("rbf", "laplacian", "polynomial", "sigmoid")
 COMPONENTS = {"nystrom": 256, "random": 1024}

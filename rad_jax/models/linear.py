@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax.data import Data
+from rad_jax.core.data import Data
+from rad_jax.core.settings import one_of, optional, part, real, setting, whole
 from rad_jax.models import kernels
 from rad_jax.models.pieces import map_rows
-from rad_jax.settings import one_of, optional, part, real, setting, whole
 
 _parse_intercept = one_of("free", "penalized", "none", penalised="penalized", absent="none")
 

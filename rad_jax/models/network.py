@@ -11,13 +11,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax import checks, networks, pixels, programs
-from rad_jax.data import Data, inverse_spread
-from rad_jax.fingerprints import UNDIGESTED
+from rad_jax import networks
+from rad_jax.core import checks, pixels
+from rad_jax.core.data import Data, inverse_spread
+from rad_jax.core.sampling import RowIndex
+from rad_jax.core.settings import UNDIGESTED, optional, part, setting
 from rad_jax.models.adapters import Linen, Nnx, Variables
 from rad_jax.models.pieces import map_rows
-from rad_jax.sampling import RowIndex
-from rad_jax.settings import optional, part, setting
+from rad_jax.runtime import programs
 
 LARGEST_INPUT = 1e6
 SCORING_VALUES = 1 << 17
@@ -91,7 +92,7 @@ class Network:
         """The module, if it is one of `rad.networks` or of a subclass of one."""
         module = getattr(self.adapter(row_shape), "module", None)
         homes = {cls.__module__ for cls in type(module).__mro__}
-        return module if networks.__name__ in homes else None
+        return module if networks.MLP.__module__ in homes else None
 
     def pixel_moments(self, row_shape: tuple[int, ...]) -> str | None:
         """A built-in module's setting of that name, as text; or None for a user's own module."""

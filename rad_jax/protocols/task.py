@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from rad_jax.checks import Columns, as_key
-from rad_jax.data import Split
+from rad_jax.core.checks import Columns, as_key
+from rad_jax.core.data import Split
 
 _key_data = jax.jit(jax.random.key_data)  # Five times as fast as the plain call.
 _key = jax.jit(jax.random.key)

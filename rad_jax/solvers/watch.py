@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from typing import NamedTuple
 
-from rad_jax.solvers.checkpoint import Checkpoint
+from rad_jax.persistence.checkpoints import Checkpoint
 
 STRIDE_SECONDS = 2
 

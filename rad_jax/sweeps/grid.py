@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rad_jax import batching, settings
+from rad_jax.core import settings
 from rad_jax.protocols.task import Task
-from rad_jax.recipes import Recipe, baseline
+from rad_jax.recipes.recipe import Recipe, baseline
+from rad_jax.runtime import batching
 
 MAX_SETTINGS = 1_000_000
 MAX_RUNS = 10_000_000

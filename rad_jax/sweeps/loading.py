@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from rad_jax.locations import PathLike
-from rad_jax.settings import whole
-from rad_jax.sweeps.identity import Manifest
-from rad_jax.sweeps.journal import Journal
+from rad_jax.core.settings import whole
+from rad_jax.io.locations import PathLike
+from rad_jax.sweeps.journal.folder import Journal
+from rad_jax.sweeps.journal.identity import Manifest
 from rad_jax.sweeps.records import Ledger
 from rad_jax.sweeps.result import SweepResult
 

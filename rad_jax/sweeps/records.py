@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rad_jax import checks
-from rad_jax.settings import refuse_unknown
-from rad_jax.status import Status
+from rad_jax.core import checks
+from rad_jax.core.settings import refuse_unknown
+from rad_jax.core.status import Status
 
 METRICS = ("auroc", "average_precision")
 REPORTED = ("status", "objective", "steps")

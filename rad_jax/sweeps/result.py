@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rad_jax import storage
-from rad_jax.data import Split
+from rad_jax.core.data import Split
+from rad_jax.core.settings import refuse_unknown
+from rad_jax.core.status import Status
 from rad_jax.fitted import Fitted, score
 from rad_jax.fitting import fit
+from rad_jax.persistence import fits
 from rad_jax.protocols.task import key_of
-from rad_jax.settings import refuse_unknown
-from rad_jax.solvers.exact import Exact
-from rad_jax.status import Status
-from rad_jax.sweeps import tables
+from rad_jax.solvers.linear.exact import Exact
+from rad_jax.sweeps import paper_tables
 from rad_jax.sweeps.grid import Setting
 from rad_jax.sweeps.records import REPORTED
 
@@ -95,7 +95,7 @@ class SweepResult:
         """
         table = self._settings()
         for name in self.metrics:
-            table[name], table[f"{name}_se"] = tables.mean_and_error(self.columns[name])
+            table[name], table[f"{name}_se"] = paper_tables.mean_and_error(self.columns[name])
         table["runs"] = np.isfinite(self.columns["auroc"]).sum(1)
         failed = np.array([not status.ok for status in Status])[self.columns["status"]]
         table["failed"] = (failed & self._finished).sum(1)
@@ -110,7 +110,7 @@ class SweepResult:
         digits: int = 2,
         alpha: float = 0.05,
         best: str = "highest",
-    ) -> tables.Table:
+    ) -> paper_tables.Table:
         """A table for a paper, with cells like "0.93 (0.01)": the mean and its standard error.
 
         Among settings that met the same splits, the best is bold, and so is each that a paired
@@ -130,8 +130,8 @@ class SweepResult:
         refuse_unknown("best", [best], ("highest", "lowest"))
         values = self.columns[metric]
         tasks = np.zeros(len(values)) if self.tasks is None else self.tasks
-        marked = tables.tied_with_best(values if best == "highest" else -values, tasks, alpha)
-        return tables.lay_out(
+        marked = paper_tables.tied_with_best(values if best == "highest" else -values, tasks, alpha)
+        return paper_tables.lay_out(
             self.settings, metric, values, marked, self._collapsed, columns, digits
         )
 
@@ -163,7 +163,7 @@ class SweepResult:
         if isinstance(kept := self._kept[run, "model"](), Fitted):
             return kept
         recipe = self._sources[run // len(self.seeds)].recipe if self._sources else None
-        return storage.rebuild(kept, storage.own_parts(kept, recipe))
+        return fits.rebuild(kept, fits.own_parts(kept, recipe))
 
     def history(self, row: int | None = None, /, **where: Any) -> Mapping[str, Any]:
         """One run's `Fitted.history`. See `model`."""

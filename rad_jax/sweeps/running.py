@@ -8,18 +8,19 @@ from typing import Any
 import jax
 from jax import Array
 
-from rad_jax.behaviours import Tracer
-from rad_jax.data import Split
-from rad_jax.devices import Team
-from rad_jax.fingerprints import digest
-from rad_jax.locations import PathLike
-from rad_jax.recipes import Recipe
-from rad_jax.settings import optional, whole
-from rad_jax.status import Status
-from rad_jax.sweeps import hosts, identity, plan
-from rad_jax.sweeps.execute import Engine
+from rad_jax.core.data import Split
+from rad_jax.core.settings import optional, whole
+from rad_jax.core.status import Status
+from rad_jax.io.fingerprints import digest
+from rad_jax.io.locations import PathLike
+from rad_jax.recipes.behaviours import Tracer
+from rad_jax.recipes.recipe import Recipe
+from rad_jax.runtime.devices import Team
+from rad_jax.sweeps.engine import hosts, plan
+from rad_jax.sweeps.engine.execute import Engine
 from rad_jax.sweeps.grid import Grid, expand, parse_seeds
-from rad_jax.sweeps.journal import Journal
+from rad_jax.sweeps.journal import identity
+from rad_jax.sweeps.journal.folder import Journal
 from rad_jax.sweeps.records import Chunk, Ledger, Metric, Outputs
 from rad_jax.sweeps.result import SweepResult
 

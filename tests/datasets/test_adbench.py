@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
-from rad_jax.datasets import tables
 
 X = np.arange(6, dtype=np.uint8).reshape(3, 2)
 
@@ -15,7 +14,7 @@ def write(path):
 
 @pytest.fixture(autouse=True)
 def served(server, monkeypatch):
-    monkeypatch.setattr(tables, "URL", server[1])
+    monkeypatch.setattr(adbench_sets, "URL", server[1])
     return server[0]
 
 

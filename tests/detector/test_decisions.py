@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit, logit, ndtr
 
 import rad_jax as rad
-from rad_jax.detector import thresholds
-from rad_jax.detector.summary import _auroc
+from rad_jax.detector.decisions import thresholds
+from rad_jax.detector.decisions.summary import _auroc
 from tests.reference import partly_labeled, table
 
 X, TRUTH = table()

@@ -7,8 +7,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.tree import ExtraTreeRegressor
 
 import rad_jax as rad
-from rad_jax.detector import explanations, forest
-from rad_jax.devices import float64
+from rad_jax.detector.decisions import explanations
+from rad_jax.detector.ensemble import forest
+from rad_jax.runtime.devices import float64
 from tests.reference import ledger, partly_labeled, table
 
 FRAME, LABELS, TRUTH = ledger()

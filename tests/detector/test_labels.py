@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone
 
 import rad_jax as rad
-from rad_jax.detector.labels import parse
+from rad_jax.detector.encoding.labels import parse
 from tests.reference import table
 
 X, TRUTH = table(rows=200, shift=4)

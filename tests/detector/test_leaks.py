@@ -6,7 +6,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import rad_jax as rad
-from rad_jax.detector import bookkeeping, columns, copies
+from rad_jax.detector.encoding import bookkeeping, columns
+from rad_jax.detector.ensemble import copies
 from tests.reference import partly_labeled, table
 
 COUNT = 3000

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import rad_jax as rad
-from rad_jax.detector import review
+from rad_jax.detector.decisions import review
 from tests.reference import table
 
 (X, TRUTH), (NEW, NEW_TRUTH) = (table(seed, 5000, share=0.08, shift=1.5) for seed in (0, 1))

@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 
 import rad_jax as rad
-from rad_jax.detector.tables import Encoder, as_table
+from rad_jax.detector.encoding.encoder import Encoder, as_table
 from tests.reference import ledger, partly_labeled, table
 
 FRAME, LABELS, TRUTH = ledger()

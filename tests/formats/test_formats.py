@@ -8,7 +8,7 @@ import rad_jax as rad
 from rad_jax import fitting
 from rad_jax.models.network import Network
 from rad_jax.solvers.watch import Watch
-from rad_jax.sweeps import identity
+from rad_jax.sweeps.journal import identity
 from tests.formats import make
 
 ARCHIVES = sorted(Path(__file__).parent.glob("v*.tar.xz"))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
-from rad_jax.devices import float64
+from rad_jax.runtime.devices import float64
 from tests.reference import as_data, three_groups
 
 GROUPS = [3 * x + 5 for x in three_groups(shift=3)]

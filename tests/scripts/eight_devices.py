@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 import rad_jax as rad
-from rad_jax.batching import Batch
-from rad_jax.solvers.exact import Exact
+from rad_jax.runtime.batching import Batch
+from rad_jax.solvers.linear.exact import Exact
 from tests.reference import as_data, table, three_groups
 
 jax.config.update("jax_num_cpu_devices", 8)

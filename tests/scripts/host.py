@@ -31,7 +31,8 @@ if __name__ == "__main__":
         cluster_detection_method="deactivate",
     )
     if dies == "True":
-        from rad_jax.sweeps import chunks, execute
+        from rad_jax.sweeps.engine import execute
+        from rad_jax.sweeps.journal import chunks
 
         def add_and_die(*args, add=chunks.ChunkWriter.add):
             add(*args)

@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 
 import rad_jax as rad
-from rad_jax.sweeps import chunks, execute
+from rad_jax.sweeps.engine import execute
+from rad_jax.sweeps.journal import chunks
 from tests.reference import table
 
 GRID, SEEDS = {"a": [0.1, 0.3, 0.5, 0.7, 0.9], "l2": [0.1, 1]}, 400

@@ -12,8 +12,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import rad_jax as rad
-from rad_jax import behaviours, recipes
-from rad_jax.fingerprints import Digester
+from rad_jax.io.fingerprints import Digester
+from rad_jax.recipes import behaviours
+from rad_jax.recipes import recipe as recipes
 
 NAMES = {"one", "two", "three"}
 

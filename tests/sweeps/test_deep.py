@@ -3,8 +3,8 @@ import optax
 import pytest
 
 import rad_jax as rad
-from rad_jax.batching import Batch
-from rad_jax.solvers.gradient import Gradient
+from rad_jax.runtime.batching import Batch
+from rad_jax.solvers.gradient.descent import Gradient
 from tests.reference import pictures, table
 
 TASK = rad.protocols.tabular(*table(), labeled_fraction=0.2)

@@ -11,9 +11,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import rad_jax as rad
-from rad_jax.batching import Batch
-from rad_jax.solvers.exact import Exact
-from rad_jax.sweeps import chunks, evaluate, execute
+from rad_jax.runtime.batching import Batch
+from rad_jax.solvers.linear.exact import Exact
+from rad_jax.sweeps.engine import evaluate, execute
+from rad_jax.sweeps.journal import chunks
 from tests.reference import as_data, table, three_groups
 from tests.scripts import killed
 

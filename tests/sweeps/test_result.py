@@ -7,7 +7,7 @@ from scipy.stats import ttest_rel
 from sklearn.metrics import f1_score
 
 import rad_jax as rad
-from rad_jax.sweeps import tables
+from rad_jax.sweeps import paper_tables
 from tests.reference import table
 
 TASKS = {
@@ -77,7 +77,7 @@ def test_the_marks_are_those_of_scipys_paired_test():
     values[3, :4] = np.nan
     best = values[np.nanmean(values, 1).argmax()]
     p = ttest_rel(values, best, axis=1, nan_policy="omit").pvalue
-    marked = tables.tied_with_best(values, np.zeros(30), 0.05)
+    marked = paper_tables.tied_with_best(values, np.zeros(30), 0.05)
     np.testing.assert_array_equal(marked, ~(p < 0.05))
     assert 1 < marked.sum() < 29
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import rad_jax as rad
-from rad_jax.batching import Batch
-from rad_jax.solvers.exact import Exact
+from rad_jax.runtime.batching import Batch
+from rad_jax.solvers.linear.exact import Exact
 from tests.reference import table
 from tests.scripts import host
 

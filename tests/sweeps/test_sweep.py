@@ -5,9 +5,9 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import rad_jax as rad
-from rad_jax.batching import Batch
-from rad_jax.devices import float64
-from rad_jax.solvers.exact import Exact
+from rad_jax.runtime.batching import Batch
+from rad_jax.runtime.devices import float64
+from rad_jax.solvers.linear.exact import Exact
 from tests.reference import as_data, table, three_groups
 
 TASK = rad.protocols.tabular(*table(), labeled_fraction=0.1)

@@ -1,6 +1,0 @@
-"""The work of `rad-jax fit` and `rad-jax score`."""
-
-from rad_jax.commands.fitting import Review, fit
-from rad_jax.commands.scoring import score
-
-__all__ = ["Review", "fit", "score"]

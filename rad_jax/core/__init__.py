@@ -1,0 +1,1 @@
+"""What every part shares: the data, the parts' contracts, settings, checks and statuses."""

@@ -1,0 +1,1 @@
+"""From scores to decisions: probabilities, thresholds, summaries and explanations."""

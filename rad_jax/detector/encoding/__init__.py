@@ -1,0 +1,1 @@
+"""From a table and its labels, as people keep them, to features and groups."""

@@ -1,0 +1,1 @@
+"""The models behind a detector's score, fitted once for each fold."""

@@ -1,0 +1,193 @@
+"""A digest of any value, the user's own code included, that is the same in every process.
+
+A function's digest covers its bytecode, its closure, and the globals that it names, followed
+through the user's modules. Installed libraries aren't followed. That can't see all that code reads,
+so `behaviours` and `sweeps.probes` also look at what it does. Stored checkpoints hold these
+digests, so the digest of a value must stay as it is.
+"""
+
+import dataclasses
+import dis
+import functools
+import hashlib
+import sys
+import types
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import flax
+import jax
+import numpy as np
+import optax
+
+_BY_NAME = {"rad_jax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
+"""Libraries whose code is known by its name. `library_digest` covers their versions."""
+_LOADS, _ATTRIBUTE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
+
+
+class Digester:
+    """Makes digests, and remembers them by object. Use a new one after any object changes."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[Any, str]] = {}
+        self.met_own_code = False
+
+    def __call__(self, value: Any) -> str:
+        """The digest of `value`. That of a number or a text is its `repr`."""
+        if value is None or type(value) in (bool, int, float, complex, str, bytes):
+            return repr(value)
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "cycle"
+            hashed = hashlib.sha256()
+            for part in self._parts(value):
+                hashed.update(part if isinstance(part, memoryview) else f"{self(part)},".encode())
+            self._seen[id(value)] = value, hashed.hexdigest()[:32]
+        return self._seen[id(value)][1]
+
+    def _parts(self, value: Any) -> list[Any]:
+        if isinstance(value, np.ndarray | np.generic | jax.Array):
+            return _of_array(value)
+        if isinstance(value, types.CodeType):
+            return [value.co_code, value.co_consts, value.co_names]
+        if isinstance(value, types.FunctionType):
+            self.met_own_code |= not _library(value.__globals__.get("__name__"))
+            return _of_function(value)
+        if isinstance(value, types.ModuleType):
+            return [value.__name__]
+        if isinstance(value, type):
+            return _of_class(value)
+        if isinstance(value, tuple | list):
+            return [type(value), *value]
+        if isinstance(value, set | frozenset):
+            return sorted(map(self, value))
+        if isinstance(value, Mapping):
+            return ["mapping", *value.items()]
+        if hasattr(value, "__wrapped__") and _is_exported(value):  # Such as jax.nn.relu.
+            return [value.__module__, value.__name__]
+        return [type(value), _state(value)]
+
+
+def digest(value: Any) -> str:
+    """The digest of one value."""
+    return Digester()(value)
+
+
+def library_digest() -> str:
+    """A digest of rad_jax's source, and of the versions of the libraries that it computes with.
+
+    Any edit or upgrade changes it. An edit since the import may or may not be running, so the
+    source counts both as it was then and as it is now.
+    """
+    versions = [library.__version__ for library in (flax, jax, np, optax)]
+    return digest((_SOURCE_AT_IMPORT, _source_digest(), versions))
+
+
+def _source_digest() -> str:
+    package, hashed = Path(__file__).parent.parent, hashlib.sha256()
+    for file in sorted(package.rglob("[a-z_]*.py")):
+        if file.relative_to(package).parts[0].removesuffix(".py") not in _NO_PART_IN_RUNS:
+            hashed.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return hashed.hexdigest()
+
+
+_NO_PART_IN_RUNS = {"cli", "device_check", "plots"}
+_SOURCE_AT_IMPORT = _source_digest()
+
+
+def _of_array(array: Any) -> list[Any]:
+    if isinstance(array, jax.core.Tracer):  # Code under jit or vmap can hold one.
+        return [str(array.dtype), array.shape]
+    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        array = jax.random.key_data(array)
+    flat = np.ascontiguousarray(array).reshape(-1)
+    content = flat.tolist() if flat.dtype.hasobject else flat.view(np.uint8).data
+    return [str(array.dtype), array.shape, content]
+
+
+@functools.cache
+def _library(module: str | None) -> str | None:
+    """What stands for an installed library's code, or None for the user's own module."""
+    package = str(module).partition(".")[0]
+    if package in _BY_NAME and package != "__main__":
+        return package if package == "rad_jax" else module
+    file = Path(getattr(sys.modules.get(str(module)), "__file__", None) or "")
+    if {"site-packages", "dist-packages"}.isdisjoint(file.parts):
+        return None
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _is_exported(value: Any) -> bool:
+    home, name = str(getattr(value, "__module__", "")), getattr(value, "__name__", "")
+    return home.partition(".")[0] in _BY_NAME and getattr(sys.modules.get(home), name, 0) is value
+
+
+def _of_function(function: types.FunctionType) -> list[Any]:
+    code, library = function.__code__, _library(function.__globals__.get("__name__"))
+    held = []
+    for cell in function.__closure__ or ():
+        if cell != types.CellType():
+            held.append(cell.cell_contents)
+    if library == "rad_jax" or (library and code.co_name != "<lambda>"):
+        return [library, code.co_qualname, held, function.__defaults__ if held else None]
+    used = list(_instructions(code))
+    names, space = (
+        sorted({step.argval for step in used if step.opname in _LOADS}),
+        function.__globals__,
+    )
+    named = [(name, space[name]) for name in names if name in space]
+    attributes = sorted({step.argval for step in used if step.opname in _ATTRIBUTE_LOADS})
+    modules = [value for value in (*held, *dict(named).values()) if _is_own_module(value)]
+    for module in modules:  # It grows, to follow `helpers.margin` into the user's `helpers`.
+        for name in filter(vars(module).__contains__, attributes):
+            named.append((name, value := getattr(module, name)))
+            if _is_own_module(value) and value not in modules:
+                modules.append(value)
+    return [code, held, named, function.__defaults__, function.__kwdefaults__]
+
+
+def _is_own_module(value: Any) -> bool:
+    return isinstance(value, types.ModuleType) and not _library(value.__name__)
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _instructions(constant)
+
+
+def _of_class(cls: type) -> list[Any]:
+    if library := _library(cls.__module__):
+        return [library, cls.__qualname__]
+    members = {
+        name: member
+        for name, member in vars(cls).items()
+        if not name.startswith("__") or name in ("__call__", "__init__", "__post_init__")
+    }
+    return [cls.__name__, cls.__bases__, members]
+
+
+def _state(value: Any) -> Any:
+    """What tells an object from others of its class."""
+    if dataclasses.is_dataclass(value):
+        fields = {
+            f.name: getattr(value, f.name, None)
+            for f in dataclasses.fields(value)
+            if f.metadata.get("digested", True)
+        }
+        return {name: held for name, held in fields.items() if held is not None}
+    if hasattr(type(value), "get_params"):  # An estimator: its settings, and what it has learned.
+        held = getattr(value, "__dict__", {})
+        return value.get_params(deep=False) | {k: v for k, v in held.items() if k.endswith("_")}
+    if isinstance(value, property) or hasattr(value, "__wrapped__"):  # Such as jit's wrapper.
+        return [getattr(value, name, None) for name in ("fget", "__wrapped__", "jvp", "fwd", "bwd")]
+    try:
+        reduced = value.__reduce_ex__(4)
+    except Exception:  # Locks, files and the like, which refuse in many ways.
+        return getattr(value, "__dict__", None)
+    return reduced if isinstance(reduced, str) else [*reduced[:3], *map(_listed, reduced[3:5])]
+
+
+def _listed(items: Any) -> list[Any]:
+    return list(items or ())

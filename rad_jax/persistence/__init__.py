@@ -1,0 +1,1 @@
+"""The files that users keep: models, checkpoints, and the readers of earlier versions."""

@@ -1,0 +1,1 @@
+"""Estimating the share of anomalies, in the pool and in a whole table."""

@@ -1,0 +1,1 @@
+"""How work meets the machine: devices, batches of runs, and compiled programs."""

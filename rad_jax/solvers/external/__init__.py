@@ -1,0 +1,1 @@
+"""Methods that bring their own fitting: estimators, and plain functions."""

@@ -1,0 +1,1 @@
+"""Train a network by mini-batch descent."""

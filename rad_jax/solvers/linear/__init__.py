@@ -1,0 +1,1 @@
+"""Minimise an objective of a linear or kernel model, to a tolerance."""

@@ -1,7 +1,0 @@
-"""CSV files, workbooks and Parquet files as batches of rows, whose cells are left as they are."""
-
-from rad_jax.table_files.batch import Batch
-from rad_jax.table_files.reading import Source, Table, read
-from rad_jax.table_files.writing import writer
-
-__all__ = ["Batch", "Source", "Table", "read", "writer"]
