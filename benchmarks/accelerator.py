@@ -33,7 +33,7 @@ LOSSES: dict[str, tuple[Callable[[Tensor], Tensor], float]] = {
 """Each loss, and its steepness at 0, which scales the default penalty."""
 
 
-def splits_of(task: Any, seeds: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def splits_of(task: rad.interfaces.Task, seeds: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Training rows, masks, test rows and truth, stacked by seed, with no trip through the host."""
     splits = [task(jax.random.key(seed)) for seed in range(seeds)]
     return (
@@ -50,7 +50,7 @@ def mean_auroc(scores: Tensor, truth: Tensor) -> float:
     return float((above / count / (truth.shape[-1] - count)).nanmean())
 
 
-def lenets_in_a_loop(task: Any, seeds: int, steps: int) -> float:
+def lenets_in_a_loop(task: rad.interfaces.Task, seeds: int, steps: int) -> float:
     found = []
     for x, masks, x_test, truth in zip(*splits_of(task, seeds), strict=True):
         model = torch_peers.PAPER["mnist_lenet"]().to(DEVICE)
@@ -62,7 +62,7 @@ def lenets_in_a_loop(task: Any, seeds: int, steps: int) -> float:
     return float(np.mean(found))
 
 
-def lenets_under_vmap(task: Any, seeds: int, steps: int) -> float:
+def lenets_under_vmap(task: rad.interfaces.Task, seeds: int, steps: int) -> float:
     x, masks, x_test, truth = splits_of(task, seeds)
     models = [torch_peers.PAPER["mnist_lenet"]().to(DEVICE) for _ in range(seeds)]
     params, buffers = func.stack_module_state(models)
@@ -83,7 +83,7 @@ def lenets_under_vmap(task: Any, seeds: int, steps: int) -> float:
     return mean_auroc(scores, truth)
 
 
-def linear_in_torch(task: Any, grid: list[dict[str, Any]], seeds: int) -> float:
+def linear_in_torch(task: rad.interfaces.Task, grid: list[dict[str, Any]], seeds: int) -> float:
     """Full-batch Adam on every seed and setting at once."""
     x, masks, x_test, truth = splits_of(task, seeds)
     shares = masks / masks.sum(2, keepdim=True)
@@ -114,7 +114,9 @@ def linear_in_torch(task: Any, grid: list[dict[str, Any]], seeds: int) -> float:
     return mean_auroc(thetas.detach()[..., :-1] @ x_test.mT, truth[:, None])
 
 
-def ours(recipe: rad.Recipe, task: Any, grid: Any, seeds: int) -> float:
+def ours(
+    recipe: rad.Recipe, task: rad.interfaces.Task, grid: list[dict[str, Any]] | None, seeds: int
+) -> float:
     return float(np.nanmean(rad.sweep(recipe, task, grid, seeds, progress=False).columns["auroc"]))
 
 

@@ -5,8 +5,8 @@ run goes in results/comparison.csv.
 """
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ SETS = (
     *("annthyroid", "cardio", "donors", "glass", "Ionosphere", "PageBlocks", "pendigits"),
     *("Pima", "shuttle", "WBC", "WPBC", "CIFAR10_0", "SVHN_0", "20news_3"),
 )
-PROTOCOLS: dict[str, Any] = {
+PROTOCOLS: dict[str, Callable[..., rad.interfaces.Task]] = {
     "5% labeled": rad.protocols.tabular,
     "5 anomalies": rad.protocols.anomalies_only,
 }
@@ -30,7 +30,7 @@ REFERENCE = "shallow rAD"
 POOL_PAIRS = [(f"{kind} rAD", f"{kind}, a = 0") for kind in ("shallow", "kernel", "deep")]
 
 
-def methods(has_normals: bool) -> dict[str, Any]:
+def methods(has_normals: bool) -> dict[str, object]:
     """Each with its default settings, but for DevNet, which overfits the default network."""
     trees = ExtraTreesClassifier(100)
     always = {

@@ -8,7 +8,6 @@ import itertools
 import statistics
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -22,7 +21,7 @@ KEY = jax.random.key(0)
 PAPER_STEPS = 200 * 6000 // 500
 
 
-def best_setting(peer: Callable[[bool], Any]) -> bool:
+def best_setting(peer: Callable[[bool], object]) -> bool:
     """Set PyTorch's threads, and return whether channels should come last."""
 
     def seconds(option: tuple[int, bool]) -> float:
@@ -34,7 +33,9 @@ def best_setting(peer: Callable[[bool], Any]) -> bool:
     return layout
 
 
-def race(name: str, peer: Callable[[], Any], ours: Callable[[], Any], unit: float) -> list[Any]:
+def race(
+    name: str, peer: Callable[[], object], ours: Callable[[], object], unit: float
+) -> list[object]:
     """Print both sides' warm times, in milliseconds a `unit`, and our first call's seconds."""
     first = harness.timed(ours)[0]
     turns = [[harness.timed(side) for side in (peer, ours)] for _ in range(5)]
@@ -45,7 +46,7 @@ def race(name: str, peer: Callable[[], Any], ours: Callable[[], Any], unit: floa
     return [value for _, value in turns[0]]
 
 
-def trained(network: str, split: Any, steps: int, channels_last: bool) -> torch.nn.Module:
+def trained(network: str, split: rad.Split, steps: int, channels_last: bool) -> torch.nn.Module:
     x, masks, _ = torch_peers.tensors(split, channels_last=channels_last)
     model = torch_peers.paper_network(network, channels_last)
     return torch_peers.train(
@@ -92,7 +93,7 @@ class OwnLeNet(nn.Module):
 
 def steps() -> None:
     split, count = rad.protocols.images(*rad.datasets.mnist())(KEY), 60
-    cases: list[tuple[str, Any]] = [(name, name) for name in torch_peers.PAPER]
+    cases: list[tuple[str, str | nn.Module]] = [(name, name) for name in torch_peers.PAPER]
     for network, model in [*cases, ("mnist_lenet", OwnLeNet())]:
         layout = best_setting(partial(trained, network, split, 4))
         recipe = rad.paper_recipe(model, steps=count, batch_size=500)

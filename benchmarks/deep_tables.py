@@ -5,7 +5,6 @@ Seeds cycle through the ten normal classes. With no options it fits two cores.
 
 import argparse
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
@@ -37,7 +36,7 @@ def load(dataset: str, recipe: str) -> tuple[rad.datasets.ImageSet, dict[str, ra
     return getattr(rad.datasets, name)(), {loss: make(loss=loss) for loss in paper.DEEP_LOSSES}
 
 
-def extra_trees(task: Any, seeds: int) -> float:
+def extra_trees(task: rad.interfaces.Task, seeds: int) -> float:
     """Fitted on the labeled rows' pixels."""
     found = []
     for seed in range(seeds):

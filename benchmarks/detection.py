@@ -4,7 +4,6 @@ The peers take over an hour, so their runs are kept in results/detection and reu
 """
 
 import argparse
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from benchmarks import comparison, table_peers
 MOST_ROWS = {"5% labeled": 10_000, "5 anomalies": 5000}
 
 
-def tasks(protocol: str, sets: list[str]) -> dict[str, Any]:
+def tasks(protocol: str, sets: list[str]) -> dict[str, rad.interfaces.Task]:
     made = {}
     for name in sets:
         x, y = rad.datasets.adbench(name)

@@ -4,10 +4,10 @@ normal; its memory on a million rows; and both on a real table of mixed columns.
 import argparse
 import statistics
 import time
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from benchmarks import harness
 
@@ -19,14 +19,14 @@ def synthetic(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     return x, np.where(rng.random(rows) < 0.05, np.where(is_anomaly, "anomaly", "normal"), "")
 
 
-def fit(side: str, table: Any, labels: Any) -> Any:
+def fit(side: str, table: pd.DataFrame | np.ndarray, labels: np.ndarray) -> BaseEstimator:
     if side == "ours":
         import rad_jax as rad
 
         return rad.Detector().fit(table, labels)
     from catboost import CatBoostClassifier
 
-    text = list(table.select_dtypes(exclude="number")) if hasattr(table, "columns") else None
+    text = list(table.select_dtypes(exclude="number")) if isinstance(table, pd.DataFrame) else None
     peer = CatBoostClassifier(verbose=0, allow_writing_files=False, cat_features=text)
     return peer.fit(table, labels == "anomaly")
 
@@ -83,8 +83,8 @@ def main() -> None:
         print(
             f"\n10,000 × {columns}\n{pd.DataFrame({k: r.value for k, r in runs.items()}).round(3)}"
         )
-    run = harness.isolated(tall)
-    print(f"\n1,000,000 × 50: {run.value:.1f} s, with a peak of {run.peak_gb:.2f} GB")
+    large = harness.isolated(tall)
+    print(f"\n1,000,000 × 50: {large.value:.1f} s, with a peak of {large.peak_gb:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -7,17 +7,19 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 
-class Isolated(NamedTuple):
-    value: Any
+class Isolated(NamedTuple, Generic[T]):
+    value: T
     started: float
     """`time.time()` just before the process began."""
     peak_gb: float
 
 
-def isolated(function: Callable[..., Any], *args: Any) -> Isolated:
+def isolated(function: Callable[..., T], *args: object) -> Isolated[T]:
     """Call a module-level function in a new interpreter, with no compilation cache."""
     for name in ("JAX_COMPILATION_CACHE_DIR", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
@@ -27,13 +29,13 @@ def isolated(function: Callable[..., Any], *args: Any) -> Isolated:
     return Isolated(value, started, peak)
 
 
-def _with_peak(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+def _with_peak(function: Callable[..., T], *args: object) -> tuple[T, float]:
     value = function(*args)
     unit = 1 if sys.platform == "darwin" else 1024
     return value, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
-def timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, Any]:
+def timed(function: Callable[..., T], *args: object, **kwargs: object) -> tuple[float, T]:
     """The seconds that a call takes, and its value. The function must wait for its own results."""
     start = time.perf_counter()
     value = function(*args, **kwargs)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 Settings = list[dict[str, Any]]
 
@@ -28,7 +29,7 @@ def weighted_rows(x: np.ndarray, group: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def sgd_loop(
-    x: np.ndarray, y: np.ndarray, grid: Settings, seeds: int, features: Any = None
+    x: np.ndarray, y: np.ndarray, grid: Settings, seeds: int, features: BaseEstimator | None = None
 ) -> dict[str, np.ndarray]:
     """scikit-learn's SGDClassifier with rAD's row weights, as the paper's authors use it."""
     from sklearn.linear_model import SGDClassifier

@@ -1,10 +1,10 @@
 """Time the fits of Tables 5 and 6 beside loops of scikit-learn's SGD and SciPy's L-BFGS-B."""
 
+from typing import Any
 import argparse
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,9 @@ import rad_jax as rad
 from benchmarks import harness, paper, shallow_peers
 
 
-def sweep(x: np.ndarray, y: np.ndarray, grid: shallow_peers.Settings, seeds: int) -> Any:
+def sweep(
+    x: np.ndarray, y: np.ndarray, grid: shallow_peers.Settings, seeds: int
+) -> dict[str, np.ndarray]:
     return rad.sweep(
         rad.shallow(), rad.protocols.tabular(x, y), grid, seeds, progress=False
     ).columns
@@ -30,7 +32,7 @@ def two_passes(
 
     from threadpoolctl import threadpool_limits
 
-    def with_threads(threads: int | None, *args: Any) -> tuple[float, Any]:
+    def with_threads(threads: int | None, *args: object) -> tuple[float, Any]:
         with threadpool_limits(threads):
             return harness.timed(contender, *args)
 

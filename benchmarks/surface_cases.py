@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import catboost
 import jax
@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn import linear_model, metrics
+from sklearn.base import BaseEstimator
 from sklearn.kernel_approximation import Nystroem
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
@@ -25,7 +26,9 @@ import rad_jax as rad
 from rad_jax import Detector, fit, sweep
 
 COMMAND = [str(Path(sys.executable).with_name("rad-jax"))]
-Sides = tuple[Callable[[], Any], Callable[[], Any]]
+SetUp = Callable[[], Callable[[], object]]
+"""Does the untimed work, and returns the call to time."""
+Sides = tuple[SetUp, SetUp]
 CASES: dict[str, Callable[["Table"], Sides]] = {}
 
 
@@ -56,11 +59,11 @@ class Table(NamedTuple):
         return shares @ self.groups
 
 
-def case(name: str) -> Callable[[Any], Any]:
+def case(name: str) -> Callable[[Callable[[Table], Sides]], object]:
     return lambda function: CASES.setdefault(name, function)
 
 
-def ready(function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
+def ready(function: Callable[..., object], *args: object) -> SetUp:
     return lambda: lambda: jax.block_until_ready(function(*args))
 
 
@@ -71,7 +74,7 @@ def _(t: Table) -> Sides:
 
 @case("R2 and its gradient, jitted | NumPy")
 def _(t: Table) -> Sides:
-    def by_hand(s: np.ndarray, weights: np.ndarray) -> Any:
+    def by_hand(s: np.ndarray, weights: np.ndarray) -> object:
         sign = np.where(t.groups.anomaly, -1, 1)
         return weights @ np.logaddexp(0, sign * s), weights * sign * expit(sign * s)
 
@@ -95,27 +98,27 @@ def _(t: Table) -> Sides:
     return ready(rad.estimate_prior, s, t.groups), ready(metrics.roc_curve, t.groups.anomaly, s)
 
 
-def _ours(recipe: rad.Recipe, t: Table) -> Any:
+def _ours(recipe: rad.Recipe, t: Table) -> rad.Fitted:
     return fit(recipe, rad.Data(t.x, t.groups), progress=False)
 
 
-def _logistic(t: Table, x: Any = None, **options: Any) -> Any:
+def _logistic(t: Table, x: np.ndarray | None = None, **options: object) -> BaseEstimator:
     model = linear_model.LogisticRegression(**{"C": 1 / (0.04 * t.x.shape[1])} | options)
     return model.fit(t.x if x is None else x, t.groups.anomaly, t.weights())
 
 
-def _kernel(t: Table) -> Any:
+def _kernel(t: Table) -> BaseEstimator:
     features = Nystroem(n_components=256, random_state=0).fit(t.x)
     return make_pipeline(features, _logistic(t, features.transform(t.x), C=100))
 
 
-def _mlp(t: Table) -> Any:
+def _mlp(t: Table) -> BaseEstimator:
     rows = np.random.default_rng(0).integers(len(t.x), size=400 * 128)
     network = MLPClassifier((64, 64), batch_size=128, max_iter=1, shuffle=False)
     return network.fit(t.x[rows], t.groups.anomaly[rows])
 
 
-MODELS: dict[str, tuple[rad.Recipe, Callable[[Table], Any]]] = {
+MODELS: dict[str, tuple[rad.Recipe, Callable[[Table], BaseEstimator]]] = {
     "linear | `LogisticRegression`": (rad.shallow("logistic"), _logistic),
     "elastic net | the same, by SAGA": (
         rad.shallow("logistic", l1=0.003, l2=0.1),
@@ -126,11 +129,11 @@ MODELS: dict[str, tuple[rad.Recipe, Callable[[Table], Any]]] = {
 }
 
 
-def _fitting(recipe: rad.Recipe, peer: Any, t: Table) -> Sides:
+def _fitting(recipe: rad.Recipe, peer: Callable[[Table], BaseEstimator], t: Table) -> Sides:
     return ready(_ours, recipe, t), ready(peer, t)
 
 
-def _scoring(recipe: rad.Recipe, peer: Any, t: Table) -> Sides:
+def _scoring(recipe: rad.Recipe, peer: Callable[[Table], BaseEstimator], t: Table) -> Sides:
     return (
         lambda: ready(rad.score, _ours(recipe, t), t.x)(),
         lambda: partial(peer(t).predict_proba, t.x),
@@ -141,15 +144,15 @@ CASES |= {f"`fit`, {name}": partial(_fitting, *pair) for name, pair in MODELS.it
 CASES |= {f"`score`, {k}": partial(_scoring, *pair) for k, pair in MODELS.items() if "net" not in k}
 
 
-def _round_trip(model: Any) -> Callable[[], Any]:
-    def call() -> Any:
+def _round_trip(model: rad.Fitted) -> Callable[[], object]:
+    def call() -> object:
         rad.save(model, "model")
         return rad.load("model")
 
     return call
 
 
-def _pickled(model: Any, path: Path = Path("model")) -> Callable[[], Any]:
+def _pickled(model: object, path: Path = Path("model")) -> Callable[[], object]:
     return lambda: (path.write_bytes(pickle.dumps(model)), pickle.loads(path.read_bytes()))
 
 
@@ -189,7 +192,7 @@ def _(t: Table) -> Sides:
 BOOSTING = {"iterations": 100, "verbose": 0, "allow_writing_files": False}
 
 
-def _boosted(t: Table) -> Any:
+def _boosted(t: Table) -> BaseEstimator:
     return catboost.CatBoostClassifier(**BOOSTING).fit(t.x, t.groups.anomaly)
 
 
@@ -227,7 +230,7 @@ def _command(name: str, t: Table) -> Sides:
     ours = {step: [*COMMAND, *line.split()] for step, line in _LINES.items()}
     theirs = {step: [sys.executable, "-c", start + code] for step, code in _SCRIPTS.items()}
 
-    def set_up(lines: dict[str, list[str]]) -> Callable[[], Any]:
+    def set_up(lines: dict[str, list[str]]) -> Callable[[], object]:
         pd.DataFrame(t.x).add_prefix("x").assign(y=t.labels).to_csv("t.csv", index=False)
         run = partial(subprocess.run, check=True, capture_output=True)
         if name == "score":

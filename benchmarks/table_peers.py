@@ -1,7 +1,6 @@
 """What a practitioner would try on a partly labeled table, each with its default settings."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from catboost import CatBoostClassifier
@@ -42,7 +41,7 @@ class Xgbod(BaseEstimator):
         return self.model_.decision_function(x)
 
 
-def catboost(**options: Any) -> Any:
+def catboost(**options: object) -> BaseEstimator:
     return CatBoostClassifier(verbose=0, allow_writing_files=False, **options)
 
 

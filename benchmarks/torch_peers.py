@@ -1,12 +1,13 @@
 """Deep rAD as a PyTorch user would write it: the data in memory, and a tight loop."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+import rad_jax as rad
 
 
 def mlp(inputs: int, widths: Sequence[int], batch_norm: bool) -> nn.Sequential:
@@ -63,7 +64,7 @@ def risk(
     )
 
 
-def tensors(split: Any, device: str = "cpu", channels_last: bool = False) -> list[Tensor]:
+def tensors(split: rad.Split, device: str = "cpu", channels_last: bool = False) -> list[Tensor]:
     """A split's training rows without padding, their masks, and its test rows."""
     masks = np.stack(split.train.groups)
     live = masks.any(0)
@@ -79,7 +80,9 @@ def tensors(split: Any, device: str = "cpu", channels_last: bool = False) -> lis
     return [rows(x), torch.tensor(masks[:, live], device=device).float(), rows(x_test)]
 
 
-def shuffled(rows: int, size: int, steps: int, device: Any = "cpu") -> Iterator[Tensor]:
+def shuffled(
+    rows: int, size: int, steps: int, device: str | torch.device = "cpu"
+) -> Iterator[Tensor]:
     """Full batches from shuffled epochs."""
     order = [torch.randperm(rows, device=device) for _ in range(steps * size // rows + 1)]
     return iter(torch.cat(order)[: steps * size].view(steps, size))

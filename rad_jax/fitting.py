@@ -1,31 +1,38 @@
-"""Fit a recipe to data, and score rows with the result."""
+"""`fit`: check a user's recipe and data, hand them to the solver, and explain the outcome."""
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rad_jax.core import checks
-from rad_jax.core.data import NO_ANOMALY, ONLY_ANOMALIES, Data, scoring_rows
+from rad_jax.core import checks, lazy_rows
+from rad_jax.core.arrays import Flag
+from rad_jax.core.data import Data
+from rad_jax.core.groups import NO_ANOMALY, ONLY_ANOMALIES, Group, Groups
+from rad_jax.core.interfaces import Report
+from rad_jax.core.splits import refuse_unlike_training
 from rad_jax.core.status import ConvergenceWarning, FitError, Status
 from rad_jax.fitted import Fitted
-from rad_jax.io.fingerprints import Digester, digest, library_digest
+from rad_jax.io.fingerprints import Digester, library_digest
 from rad_jax.io.locations import PathLike
+from rad_jax.persistence import migrations
 from rad_jax.persistence.checkpoints import Behaviour, Checkpoint
 from rad_jax.recipes import behaviours
-from rad_jax.recipes.recipe import Recipe, arguments, fingerprint
+from rad_jax.recipes.identity import arguments, fingerprint
+from rad_jax.recipes.recipe import Recipe
 from rad_jax.runtime import derivatives, programs
 from rad_jax.runtime.batching import Batch
-from rad_jax.runtime.devices import Team
-from rad_jax.solvers.gradient.descent import Gradient
-from rad_jax.solvers.report import Report
-from rad_jax.solvers.watch import Watch
+from rad_jax.runtime.devices import DeviceMesh
+from rad_jax.runtime.watch import Watch
 
 T = TypeVar("T")
+
+_GROUP_NAMES = Groups("checked normals", "checked anomalies", "unlabeled rows")
 
 
 def fit(
@@ -35,7 +42,7 @@ def fit(
     *,
     validation: Data | None = None,
     checkpoint: PathLike | None = None,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     progress: bool = True,
 ) -> Fitted:
     """Fit a recipe to data, using the features as given.
@@ -44,15 +51,19 @@ def fit(
     so read `status`. It can't be differentiated.
 
     Args:
-        recipe: From `shallow` or `deep`.
-        data: From `Data.from_groups`, or a split's `train`.
-        key: The source of all randomness. Shallow fits use it only for a kernel's map.
+        recipe: From `shallow`, `deep`, `baseline` or `method`.
+        data: From `Data.from_groups`, or a split's `train`. A deep fit streams rows that are in a
+            memory-mapped file or another indexable array.
+        key: The source of all randomness, by default `jax.random.key(0)`.
         validation: Partly labeled rows for a deep recipe's early stopping, with an anomaly among
             them. Without them, a recipe with `patience` holds out a fifth of each group.
         checkpoint: A file or URL in which a deep fit keeps its state every few seconds. The same
             call resumes from it, and ends as if it had never stopped.
         devices: Some of `jax.local_devices()`, to share out each batch of a deep fit among.
         progress: Show a progress bar, if a deep fit takes over three seconds.
+
+    Returns:
+        The `Fitted` model, for `score`.
 
     Raises:
         FitError: If the objective is unbounded or the solver diverges.
@@ -69,35 +80,27 @@ def fit(
     if not isinstance(recipe, Recipe) or not isinstance(data, Data):
         raise TypeError("Call fit(recipe, data, key), as in fit(shallow(), Data.from_groups(...)).")
     recipe, data, validation = derivatives.refused((recipe, data, validation))
-    recipe, given = recipe.checked(), data
-    data, is_valid = given.checked(recipe.columns), given.has_valid_groups()
+    recipe, is_valid = recipe.checked(), _is_valid(data)
+    data = data.checked(recipe.columns, lazily=recipe.solver.takes_steps)
     _refuse_missing_groups(recipe, data)
     key, brightness = jax.random.key(0) if key is None else checks.as_key(key), data.brightness()
     if validation is not None:
-        validation, is_valid = _like(data, validation), is_valid & validation.has_valid_groups()
+        validation, is_valid = _like(data, validation), is_valid & _is_valid(validation)
     is_traced = checks.is_traced((recipe, data, key))
     if (checkpoint is not None or devices is not None) and (
-        is_traced or not isinstance(recipe.solver, Gradient)
+        is_traced or not recipe.solver.takes_steps
     ):
         raise ValueError("checkpoint and devices are for deep fits, outside jit and vmap.")
     if not is_traced:
         programs.make_room()
-    features, prepared = recipe.solver.prepare(recipe, data.bucketed(), key, validation)
-    recipe = behaviours.stamped(recipe, stamp := behaviours.Tracer().stamp(recipe, data))
-    watch = Watch(progress)
-    if checkpoint is not None:
-        identity = digest((fingerprint(arguments(recipe), Digester()), data, key, validation))
-        watch = Watch(
-            progress, Checkpoint(checkpoint, identity, Behaviour(library_digest(), stamp))
-        )
-    if devices is None:
-        params, report = recipe.solver.solve(recipe, prepared, Batch(), watch)
-    else:
-        team = Team.of(devices)
-        inputs = jax.device_put((recipe, prepared._replace(team=team)), team.copied)
-        params, report = jax.device_put(
-            recipe.solver.solve(*inputs, Batch(), watch), team.devices[0]
-        )
+    recipe = behaviours.stamped(recipe, behaviours.Tracer().stamp(recipe, data))
+    features, prepared = recipe.solver.prepare(recipe, recipe.solver.arrange(data), key, validation)
+    watch = Watch(
+        progress,
+        None if checkpoint is None else _checkpoint(checkpoint, recipe, data, key, validation),
+        data_parallel=None if devices is None else DeviceMesh.of(devices),
+    )
+    params, report = recipe.solver.solve(recipe, prepared, Batch(), watch)
     if is_valid is not True:
         params, report = _voided_unless(is_valid, params, report)
     # The user's own code may have brought in a derivative that the arguments didn't.
@@ -110,7 +113,26 @@ def fit(
     return fitted
 
 
-def _voided_unless(is_valid: Array | bool, params: T, report: Report) -> tuple[T, Report]:
+def _is_valid(data: Data) -> Flag:
+    """Whether traced masks and weights, which can't be refused, would pass the checks."""
+    is_valid = data.groups.are_valid(checks.count_of(data.x), data.head)
+    if checks.is_traced(data.weights):
+        is_valid &= (jnp.asarray(data.weights) >= 0).all()
+    return is_valid
+
+
+def _checkpoint(
+    path: PathLike, recipe: Recipe, data: Data, key: Array, validation: Data | None
+) -> Checkpoint:
+    digester, given = Digester(), arguments(recipe)
+    identities = [
+        digester((fingerprint(its_arguments, digester), data, key, validation))
+        for its_arguments in (given, *migrations.earlier_arguments(given))
+    ]
+    return Checkpoint(path, identities, Behaviour(library_digest(), recipe.stamp))
+
+
+def _voided_unless(is_valid: Flag, params: T, report: Report) -> tuple[T, Report]:
     """A traced fit can't refuse bad masks, so it reports them, and has no usable numbers."""
 
     def voided(leaf: Array) -> Array:
@@ -124,25 +146,28 @@ def _voided_unless(is_valid: Array | bool, params: T, report: Report) -> tuple[T
 
 def _like(data: Data, validation: Data) -> Data:
     """Validation rows with the training rows' columns."""
-    validation = validation.checked(data.columns)
-    x = scoring_rows("validation", validation.x, data.x.shape[1:], None, data.brightness())
+    validation = validation.checked(data.columns, lazily=lazy_rows.is_stored(validation.x))
+    refuse_unlike_training("validation", validation.x, data.x.shape[1:], data.brightness())
     if not checks.is_traced(validation.groups):
         normal, anomaly, unlabeled = (mask.any() for mask in validation.groups)
         if not (anomaly and (normal or unlabeled)):
             raise ValueError("validation needs a checked anomaly, and normal or unlabeled rows.")
-    return Data(x, validation.groups).bucketed()
+    return replace(validation, head=None, full=False).bucketed()
 
 
 def _refuse_missing_groups(recipe: Recipe, data: Data) -> None:
-    a = getattr(recipe.objective, "a", None)
-    if checks.is_traced((a, data.groups)):
+    if checks.is_traced((recipe.objective, data.groups)):
         return
-    has_normal, has_anomaly, has_pool = (np.asarray(mask).any() for mask in data.groups)
-    if not has_anomaly:
+    sizes = Groups(*map(np.asarray, data.groups)).sizes()
+    if not sizes.anomaly:
         raise ValueError(NO_ANOMALY)
-    if not has_normal and not has_pool:
+    if sizes.anomaly == sizes.total:
         raise ValueError(ONLY_ANOMALIES)
-    if a is not None and a < 1 and not has_normal:
-        raise ValueError(f"a={a} needs checked normals, and there are none. Use a=1, or omit a.")
-    if a is not None and a > 0 and not has_pool:
-        raise ValueError(f"a={a} needs unlabeled rows, and there are none. Use a=0, or omit a.")
+    if (objective := recipe.objective) is None:
+        return
+    for group, is_lacking in zip(Group, objective.settled(sizes)[0].lacks(sizes), strict=True):
+        if not checks.is_traced(is_lacking) and is_lacking:
+            raise ValueError(
+                f"With these settings, risk={objective.name!r} needs {_GROUP_NAMES[group]}, and "
+                f"there are none. {objective.remedy(group)}"
+            )

@@ -13,7 +13,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, SupportsIndex, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -21,9 +21,13 @@ from jax import Array
 from jax.nn import relu
 from jax.scipy.special import entr
 
-from rad_jax.core.settings import part, refuse_unknown
+from rad_jax.core.arrays import ArrayInput, Flag, Number
+from rad_jax.core.settings import pytree, refuse_unknown
+from rad_jax.runtime.batching import SharedInBatch
 
-Elementwise = Callable[[Any], Any]
+Elementwise = Callable[[Array], Array]
+LossLike = str | Elementwise
+"""One of the seven losses' names, or any elementwise function of margins."""
 T = TypeVar("T")
 
 
@@ -59,7 +63,7 @@ class Loss:
     psi: Elementwise | None = None
     least_risk: Elementwise | None = None
 
-    def __call__(self, margins: Any) -> Array:
+    def __call__(self, margins: ArrayInput | Number) -> Array:
         margins = jnp.asarray(margins)
         if not jnp.issubdtype(margins.dtype, jnp.floating):
             margins = margins.astype(float)
@@ -74,7 +78,7 @@ class Loss:
     def __repr__(self) -> str:
         return self.name
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         """A copy of one of the seven, such as scikit-learn makes, is that very loss."""
         is_ours = BY_NAME.get(self.name) is self
         return (get, (self.name,)) if is_ours else object.__reduce_ex__(self, protocol)
@@ -85,7 +89,7 @@ jax.tree_util.register_static(Loss)
 BY_NAME: dict[str, Loss] = {}
 
 
-def _builtin(**facts: Any) -> Callable[[Elementwise], Loss]:
+def _builtin(**facts: Any) -> Callable[[Elementwise], Loss]:  # noqa: ANN401
     def register(function: Elementwise) -> Loss:
         loss = BY_NAME[function.__name__] = Loss(function, function.__name__, **facts)
         object.__setattr__(loss, "__doc__", function.__doc__)
@@ -94,11 +98,11 @@ def _builtin(**facts: Any) -> Callable[[Elementwise], Loss]:
     return register
 
 
-def _smaller_share(e: Any) -> Array:
+def _smaller_share(e: Array) -> Array:
     return jnp.minimum(e, 1 - e)
 
 
-def _entropy(e: Any) -> Array:
+def _entropy(e: Array) -> Array:
     return entr(e) + entr(1 - e)
 
 
@@ -108,7 +112,17 @@ def _entropy(e: Any) -> Array:
     psi=lambda x: x, least_risk=lambda e: 2 * _smaller_share(e),
 )  # fmt: skip
 def hinge(z: Array) -> Array:
-    """max(0, 1 - z). It isn't linear-odd, so R2 isn't convex with it unless a = 0."""
+    """max(0, 1 - z). It isn't linear-odd, so R2 isn't convex with it unless a = 0.
+
+    Args:
+        margins: z, of any shape.
+
+    Returns:
+        The loss of each.
+
+    >>> hinge([-2.0, 0.0, 2.0]).tolist()
+    [3.0, 1.0, 0.0]
+    """
     return relu(1 - z)
 
 
@@ -118,7 +132,17 @@ def hinge(z: Array) -> Array:
     psi=lambda x: x / 2, least_risk=_smaller_share,
 )  # fmt: skip
 def double_hinge(z: Array) -> Array:
-    """max(0, (1 - z) / 2, -z)."""
+    """max(0, (1 - z) / 2, -z).
+
+    Args:
+        margins: z, of any shape.
+
+    Returns:
+        The loss of each.
+
+    >>> double_hinge([-2.0, 0.0, 2.0]).tolist()
+    [2.0, 0.5, 0.0]
+    """
     return jnp.where(z < -1, -z, relu(1 - z) / 2)
 
 
@@ -128,7 +152,17 @@ def double_hinge(z: Array) -> Array:
     psi=lambda x: x**2 / 2, least_risk=lambda e: 2 * e * (1 - e),
 )  # fmt: skip
 def square(z: Array) -> Array:
-    """(1 - z)² / 2."""
+    """(1 - z)² / 2.
+
+    Args:
+        margins: z, of any shape.
+
+    Returns:
+        The loss of each.
+
+    >>> square([-2.0, 0.0, 2.0]).tolist()
+    [4.5, 0.5, 0.5]
+    """
     return (1 - z) ** 2 / 2
 
 
@@ -139,7 +173,17 @@ def square(z: Array) -> Array:
     psi=lambda x: x**2, least_risk=lambda e: 4 * e * (1 - e),
 )  # fmt: skip
 def modified_huber(z: Array) -> Array:
-    """max(0, 1 - z)² for z >= -1, and -4z below."""
+    """max(0, 1 - z)² for z >= -1, and -4z below.
+
+    Args:
+        margins: z, of any shape.
+
+    Returns:
+        The loss of each.
+
+    >>> modified_huber([-2.0, 0.0, 2.0]).tolist()
+    [8.0, 1.0, 0.0]
+    """
     far = z < -1
     return jnp.where(far, -4 * z, jnp.where(far, 0, relu(1 - z)) ** 2)
 
@@ -151,7 +195,17 @@ def modified_huber(z: Array) -> Array:
 )  # fmt: skip
 @jax.custom_jvp
 def logistic(z: Array) -> Array:
-    """ln(1 + exp(-z))."""
+    """ln(1 + exp(-z)).
+
+    Args:
+        margins: z, of any shape.
+
+    Returns:
+        The loss of each.
+
+    >>> [round(cost, 2) for cost in logistic([-2.0, 0.0, 2.0]).tolist()]
+    [2.13, 0.69, 0.13]
+    """
     return jax.nn.softplus(-z)
 
 
@@ -165,7 +219,17 @@ logistic.function.defjvps(lambda dz, _, z: -jax.nn.sigmoid(-z) * dz)  # type: ig
     psi=lambda x: x / 2, least_risk=_smaller_share,
 )  # fmt: skip
 def sigmoid(z: Array) -> Array:
-    """1 / (1 + exp(z))."""
+    """1 / (1 + exp(z)).
+
+    Args:
+        margins: z, of any shape.
+
+    Returns:
+        The loss of each.
+
+    >>> [round(cost, 2) for cost in sigmoid([-2.0, 0.0, 2.0]).tolist()]
+    [0.88, 0.5, 0.12]
+    """
     return jax.nn.sigmoid(-z)
 
 
@@ -175,7 +239,17 @@ def sigmoid(z: Array) -> Array:
     psi=lambda x: x / 2, least_risk=_smaller_share,
 )  # fmt: skip
 def ramp(z: Array) -> Array:
-    """(1 - z) / 2, clipped to [0, 1]."""
+    """(1 - z) / 2, clipped to [0, 1].
+
+    Args:
+        margins: z, of any shape.
+
+    Returns:
+        The loss of each.
+
+    >>> ramp([-2.0, 0.0, 2.0]).tolist()
+    [1.0, 0.5, 0.0]
+    """
     return jnp.where(z < -1, 1, relu(1 - z) / 2)
 
 
@@ -183,8 +257,18 @@ NAMES = tuple(BY_NAME)
 """The names of the seven losses."""
 
 
-def get(loss: str | Elementwise) -> Loss:
-    """The loss with this name, or a function of margins as a `Loss` of which nothing is known."""
+def get(loss: LossLike) -> Loss:
+    """Look up a loss.
+
+    Args:
+        loss: One of `NAMES`, or any elementwise function of margins.
+
+    Returns:
+        The `Loss` of that name, or the function as a `Loss` of which nothing is known.
+
+    >>> get("hinge") is hinge, get(lambda z: z**2).convex
+    (True, False)
+    """
     if isinstance(loss, Loss):
         return loss
     if callable(loss):
@@ -193,7 +277,7 @@ def get(loss: str | Elementwise) -> Loss:
     return BY_NAME[loss]
 
 
-def facts(loss: str | Elementwise, *names: str) -> list[Any]:
+def facts(loss: LossLike, *names: str) -> list[Any]:
     """These attributes of a loss, which must be known."""
     loss = get(loss)
     if unknown := [name for name in names if getattr(loss, name) is None]:
@@ -204,22 +288,20 @@ def facts(loss: str | Elementwise, *names: str) -> list[Any]:
     return [getattr(loss, name) for name in names]
 
 
-@part
-class Choice:
-    """One of several losses, picked by a number, so that one compiled program serves them all."""
+@pytree
+class Choice(SharedInBatch):
+    """One of several losses, picked by a number, so that one compiled program serves them all.
 
-    index: Any
+    Runs that are batched together use one loss, so that only its branch is evaluated.
+    """
+
+    index: int | Array
     options: tuple[Loss, ...] = field(metadata={"static": True})
-    is_default: bool = field(default=False, metadata={"static": True})
-    """Whether the user chose none, so that the loss follows the risk."""
-
-    # Runs that are batched together use one loss, so that only its branch is evaluated.
-    shared_in_batch: ClassVar[bool] = True
 
     @classmethod
-    def parse(cls, name: str, loss: Any) -> "Choice":
+    def parse(cls, name: str, loss: object) -> "Choice":
         """The parser of the `loss` setting."""
-        return loss if isinstance(loss, cls) else cls(0, (get(loss),))
+        return loss if isinstance(loss, cls) else cls(0, (get(cast(LossLike, loss)),))
 
     @property
     def chosen(self) -> Loss:
@@ -234,7 +316,7 @@ class Choice:
         """`function` of the chosen loss. All that it computes fuses inside the one branch."""
         return jax.lax.switch(self.index, [partial(function, loss) for loss in self.options])
 
-    def trait(self, test: Callable[[Loss], bool]) -> Any:
+    def trait(self, test: Callable[[Loss], bool]) -> Flag:
         """`test` of the chosen loss: a plain bool if the options agree."""
         answers = [test(loss) for loss in self.options]
         return answers[0] if len(set(answers)) == 1 else jnp.array(answers)[self.index]

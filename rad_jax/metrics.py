@@ -4,8 +4,10 @@ XLA's CPU sort is some thirty times slower than NumPy's. So the one implementati
 NumPy for values in host memory, and on JAX for traced values and those on an accelerator.
 """
 
+from collections.abc import Iterable
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from types import ModuleType
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,8 @@ import numpy as np
 from jax import Array
 
 from rad_jax.core import checks
+from rad_jax.core.arrays import ArrayInput, Values
+from rad_jax.runtime import programs
 
 FEW_PAIRS = 1 << 16
 """Up to this many, comparing all pairs beats searching, which waits for the GIL at every call."""
@@ -29,7 +33,7 @@ class RocCurve(NamedTuple):
     thresholds: Array
 
 
-def auroc(scores: Any, is_anomaly: Any, mask: Any = None) -> Array:
+def auroc(scores: ArrayInput, is_anomaly: ArrayInput, mask: ArrayInput | None = None) -> Array:
     """The chance that an anomaly outscores a normal row, with a tie counted as half.
 
     Args:
@@ -47,8 +51,16 @@ def auroc(scores: Any, is_anomaly: Any, mask: Any = None) -> Array:
     return jnp.asarray(_both(scores, is_anomaly, mask)[0])
 
 
-def average_precision(scores: Any, is_anomaly: Any, mask: Any = None) -> Array:
-    """The mean, over anomalies, of the precision at that anomaly's score. See `auroc`.
+def average_precision(
+    scores: ArrayInput, is_anomaly: ArrayInput, mask: ArrayInput | None = None
+) -> Array:
+    """The mean, over anomalies, of the precision at that anomaly's score.
+
+    Args:
+        scores, is_anomaly, mask: As in `auroc`.
+
+    Returns:
+        A scalar, which is NaN where `auroc` is.
 
     >>> float(average_precision([0.9, 0.8, 0.7, 0.1], [True, False, False, True]))
     0.75
@@ -56,8 +68,16 @@ def average_precision(scores: Any, is_anomaly: Any, mask: Any = None) -> Array:
     return jnp.asarray(_both(scores, is_anomaly, mask)[1])
 
 
-def roc_curve(scores: Any, is_anomaly: Any, mask: Any = None) -> RocCurve:
-    """The ROC curve, in arrays whose shape doesn't depend on the values. See `auroc`.
+def roc_curve(
+    scores: ArrayInput, is_anomaly: ArrayInput, mask: ArrayInput | None = None
+) -> RocCurve:
+    """The ROC curve, in arrays whose shape doesn't depend on the values.
+
+    Args:
+        scores, is_anomaly, mask: As in `auroc`.
+
+    Returns:
+        The false and true positive rates and the thresholds, each of shape (n + 1,).
 
     >>> roc_curve([0.1, 0.4, 0.4, 0.9], [False, False, True, True]).true_positive_rate.tolist()
     [0.0, 0.5, 1.0, 1.0, 1.0]
@@ -68,7 +88,7 @@ def roc_curve(scores: Any, is_anomaly: Any, mask: Any = None) -> RocCurve:
     thresholds = xp.sort(scores if mask is None else xp.where(mask, scores, -xp.inf))[::-1]
     defined = anomalies.is_usable() & normals.is_usable()
 
-    def rate(ranked: _Ranked) -> Any:
+    def rate(ranked: _Ranked) -> Values:
         flagged = xp.pad(ranked.size - ranked.below(thresholds), (1, 0))
         return xp.where(defined, flagged / xp.maximum(ranked.size, 1), xp.nan)
 
@@ -76,10 +96,11 @@ def roc_curve(scores: Any, is_anomaly: Any, mask: Any = None) -> RocCurve:
     return RocCurve(*map(jnp.asarray, points))
 
 
-def summarize(scores: Any, is_anomaly: Any) -> dict[str, Any]:
+def summarize(scores: Values, is_anomaly: Values) -> dict[str, Values]:
     """Both metrics of many runs, unchecked: the truth is (splits, n), and the scores are those of
     each split's runs in turn. The results are (splits, runs)."""
     shape = len(is_anomaly), -1, is_anomaly.shape[1]
+    found: Iterable[Values]
     if _namespace(scores, is_anomaly) is jnp:
         found = _summarize_splits(scores.reshape(shape), is_anomaly)
     else:
@@ -91,11 +112,13 @@ def summarize(scores: Any, is_anomaly: Any) -> dict[str, Any]:
 class _Ranked(NamedTuple):
     """One class's scores in ascending order. In JAX, infinities fill the other rows' places."""
 
-    scores: Any
-    size: Any
+    scores: Values
+    size: int | Array
 
     @classmethod
-    def classes(cls, xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> list["_Ranked"]:
+    def classes(
+        cls, xp: ModuleType, scores: Values, is_anomaly: Values, mask: Values | None
+    ) -> list["_Ranked"]:
         """The anomalies and the normal rows."""
         members = [is_anomaly, ~is_anomaly]
         if mask is not None:
@@ -104,7 +127,7 @@ class _Ranked(NamedTuple):
             return [cls(np.sort(own := scores.compress(m, -1)), own.shape[-1]) for m in members]
         return [cls(jnp.sort(jnp.where(m, scores, jnp.inf)), m.sum()) for m in members]
 
-    def below(self, thresholds: Any, side: Literal["left", "right"] = "left") -> Any:
+    def below(self, thresholds: Values, side: Literal["left", "right"] = "left") -> Values:
         """How many score under each threshold; with side="right", at or under it."""
         if not isinstance(self.scores, np.ndarray):
             return jnp.minimum(self.scores.searchsorted(thresholds, side), self.size)
@@ -114,13 +137,15 @@ class _Ranked(NamedTuple):
         pairs = zip(*np.atleast_2d(self.scores, thresholds), strict=True)
         return np.array([row.searchsorted(at, side) for row, at in pairs]).reshape(thresholds.shape)
 
-    def is_usable(self) -> Any:
+    def is_usable(self) -> Values:
         """Whether the class has a row and no NaN, which sorts last."""
         last = self.scores[..., -1:]
         return (self.size > 0) & (last == last).all(-1)
 
 
-def _summarize(xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, Any]:
+def _summarize(
+    xp: ModuleType, scores: Values, is_anomaly: Values, mask: Values | None
+) -> tuple[Values, Values]:
     anomalies, normals = _Ranked.classes(xp, scores, is_anomaly, mask)
     at = anomalies.scores
     beaten, beaten_or_tied = normals.below(at), normals.below(at, "right")
@@ -128,7 +153,7 @@ def _summarize(xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, A
     defined = anomalies.is_usable() & normals.is_usable()
     is_real = xp.arange(at.shape[-1]) < anomalies.size
 
-    def mean_ratio(top: Any, bottom: Any) -> Any:
+    def mean_ratio(top: Values, bottom: Values | int) -> Values:
         total = (is_real * top / xp.maximum(bottom, 1)).sum(-1)
         return xp.where(defined, total / xp.maximum(anomalies.size, 1), xp.nan)
 
@@ -138,27 +163,30 @@ def _summarize(xp: Any, scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, A
     )
 
 
-_summarize_on_device = jax.jit(partial(_summarize, jnp))
-_summarize_splits = jax.jit(jax.vmap(jax.vmap(partial(_summarize, jnp, mask=None), (0, None))))
+_summarize_on_device = programs.jit(partial(_summarize, jnp))
+_summarize_splits = programs.jit(jax.vmap(jax.vmap(partial(_summarize, jnp, mask=None), (0, None))))
 
 
-def _both(scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, Any]:
+def _both(
+    scores: ArrayInput, is_anomaly: ArrayInput, mask: ArrayInput | None
+) -> tuple[Values, Values]:
     args = _checked(scores, is_anomaly, mask)
     return _summarize(np, *args) if _namespace(*args) is np else _summarize_on_device(*args)
 
 
-def _namespace(*arrays: Any) -> Any:
+def _namespace(*arrays: object) -> ModuleType:
     return np if checks.is_on_host(arrays) else jnp
 
 
-def _checked(scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, Any, Any]:
-    scores = checks.as_vector("scores", scores)
+def _checked(
+    given_scores: ArrayInput, given_truth: ArrayInput, given_mask: ArrayInput | None
+) -> tuple[Values, Values, Values | None]:
+    scores, mask = checks.as_vector("scores", given_scores), None
     if len(scores) == 0:
         raise ValueError("scores is empty. A metric needs a normal row and an anomaly.")
-    given_mask = mask
-    if mask is not None:
-        mask = checks.as_mask("mask", mask, len(scores))
-        is_anomaly = checks.as_vector("is_anomaly", is_anomaly)
+    is_anomaly = checks.as_vector("is_anomaly", given_truth)
+    if given_mask is not None:
+        mask = checks.as_mask("mask", given_mask, len(scores))
         if is_anomaly.dtype != bool and len(is_anomaly) == len(mask):
             is_anomaly = _namespace(is_anomaly, mask).where(mask, is_anomaly, 0)
     is_binary = checks.is_binary(given_mask, is_anomaly)
@@ -167,6 +195,6 @@ def _checked(scores: Any, is_anomaly: Any, mask: Any) -> tuple[Any, Any, Any]:
         scores = jnp.where(is_binary, scores, jnp.nan)
     if _namespace(scores, is_anomaly, mask) is np:
         scores, is_anomaly, mask = jax.device_get((scores, is_anomaly, mask))
-    if scores.dtype not in (np.float32, np.float64):
+    if scores.dtype.name not in ("float32", "float64"):
         scores = scores.astype(float)
     return scores, is_anomaly, mask

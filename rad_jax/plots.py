@@ -1,11 +1,13 @@
 """Figures of sweeps, scores and training. Each takes and returns Matplotlib axes."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rad_jax import metrics
+from rad_jax.core.arrays import ArrayInput, Values
+from rad_jax.core.interfaces import Settings
 from rad_jax.core.settings import refuse_unknown, whole
 from rad_jax.fitted import Fitted
 from rad_jax.sweeps.result import SweepResult
@@ -17,22 +19,39 @@ if TYPE_CHECKING:
 
 _TITLES = {"auroc": "AUROC", "average_precision": "average precision"}
 _TERMS = {
-    "risk": "risk",
     "normal": "checked normals",
     "anomaly": "checked anomalies",
     "unlabeled": "pool",
-    "bracket": "bracket",
 }
+_NOT_DRAWN = "anomaly_as_normal", "normal_as_anomaly", "clipped", "validation_auroc"
+"""Parts of a history that aren't costs, or that the bracket already holds."""
 MOST_WRITTEN_CELLS = 150
+"""A larger heat map has no room for a number in each cell."""
 
 
 def sensitivity(
-    result: SweepResult, x: str, *, metric: str = "auroc", ax: "Axes | None" = None, **fixed: Any
+    result: SweepResult, x: str, *, metric: str = "auroc", ax: "Axes | None" = None, **fixed: object
 ) -> "Axes":
     """A metric's mean against the grid key `x`, with a band of one standard error.
 
-    Each combination of the other keys that vary gets its own curve. Hold some of them by name, as
-    in `loss="hinge"`. A cross marks each point that has collapsed runs in it.
+    Each combination of the other keys that vary gets its own curve.
+    A cross marks each point that has collapsed runs in it.
+
+    Args:
+        result: A sweep's.
+        x: The grid key along the horizontal axis.
+        metric: What to show.
+        ax: Where to draw. By default, a new figure.
+        fixed: Values to hold other keys at, as in `loss="hinge"`.
+
+    Returns:
+        The axes.
+
+    >>> import rad_jax as rad
+    >>> task = rad.protocols.tabular(np.arange(200.0)[:, None], np.arange(200) >= 160)
+    >>> result = rad.sweep(rad.shallow("square"), task, {"a": [0.1, 0.9], "l2": [1, 2]}, seeds=2)
+    >>> len(sensitivity(result, "a").lines)
+    2
     """
     table, others = _summary(result, [x], metric, fixed)
     ax = _axes(ax)
@@ -63,11 +82,27 @@ def heatmap(
     *,
     metric: str = "auroc",
     ax: "Axes | None" = None,
-    **fixed: Any,
+    **fixed: object,
 ) -> "Axes":
     """A metric's mean at each pair of values of two grid keys. Hold any others by name.
 
     A cross marks each cell that has collapsed runs in it.
+
+    Args:
+        result: A sweep's.
+        x, y: The grid keys along the two axes.
+        metric: What to show.
+        ax: Where to draw. By default, a new figure.
+        fixed: Values to hold all other keys at.
+
+    Returns:
+        The axes.
+
+    >>> import rad_jax as rad
+    >>> task = rad.protocols.tabular(np.arange(200.0)[:, None], np.arange(200) >= 160)
+    >>> result = rad.sweep(rad.shallow("square"), task, {"a": [0.1, 0.9], "l2": [1, 2]}, seeds=2)
+    >>> heatmap(result, "a", "l2").get_ylabel()
+    'l2'
     """
     import pandas as pd
 
@@ -98,8 +133,22 @@ def heatmap(
     return ax
 
 
-def roc(scores: Any, is_anomaly: Any, *, label: str = "", ax: "Axes | None" = None) -> "Axes":
-    """The ROC curve. Call it again with the same axes to compare models."""
+def roc(
+    scores: ArrayInput, is_anomaly: ArrayInput, *, label: str = "", ax: "Axes | None" = None
+) -> "Axes":
+    """The ROC curve. Call it again with the same axes to compare models.
+
+    Args:
+        scores, is_anomaly: As in `rad.metrics.auroc`.
+        label: The model's name in the legend.
+        ax: Where to draw. By default, a new figure.
+
+    Returns:
+        The axes.
+
+    >>> roc([0.1, 0.4, 0.9], [False, True, True]).lines[-1].get_label()
+    'AUROC 1.000'
+    """
     false_alarms, found = _rates(scores, is_anomaly)
     area = f"AUROC {metrics.auroc(scores, is_anomaly):.3f}"
     ax = _axes(ax)
@@ -112,9 +161,21 @@ def roc(scores: Any, is_anomaly: Any, *, label: str = "", ax: "Axes | None" = No
 
 
 def precision_recall(
-    scores: Any, is_anomaly: Any, *, label: str = "", ax: "Axes | None" = None
+    scores: ArrayInput, is_anomaly: ArrayInput, *, label: str = "", ax: "Axes | None" = None
 ) -> "Axes":
-    """The precision-recall curve, whose steps' area is the average precision. See `roc`."""
+    """The precision-recall curve, whose steps' area is the average precision.
+
+    Args:
+        scores, is_anomaly: As in `rad.metrics.auroc`.
+        label: The model's name in the legend.
+        ax: Where to draw. By default, a new figure.
+
+    Returns:
+        The axes.
+
+    >>> precision_recall([0.1, 0.4, 0.9], [False, True, True]).lines[-1].get_label()
+    'average precision 1.000'
+    """
     false_alarms, found = (rate[1:] for rate in _rates(scores, is_anomaly))
     share = np.mean(np.asarray(is_anomaly))
     precision = share * found / (share * found + (1 - share) * false_alarms)
@@ -130,31 +191,42 @@ def precision_recall(
 
 
 def risk_terms(
-    fitted: Fitted | Mapping[str, Any], *, window: int | None = None, ax: "Axes | None" = None
+    fitted: Fitted | Mapping[str, Values], *, window: int | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """A deep fit's risk, each group's mean loss and the bracket, over training.
+    """A deep fit's risk and its terms over training: rAD's, or those of your own objective.
 
     Args:
         fitted: The fit, or its history.
         window: Each point is a mean over this many steps; by default, a hundredth of them.
-        ax: Where to draw.
+        ax: Where to draw. By default, a new figure.
+
+    Returns:
+        The axes.
+
+    >>> ax = risk_terms({"risk": np.array([0.9, 0.5]), "gap": np.array([0.2, 0.1])})
+    >>> ax.get_legend_handles_labels()[1]
+    ['risk', 'gap']
     """
     history = fitted.history if isinstance(fitted, Fitted) else fitted
     if np.ndim(history.get("risk", 0)) != 1:
-        raise ValueError("risk_terms needs one deep fit. A shallow one has no history.")
+        raise ValueError(
+            "risk_terms needs one fit with a history. Built-in shallow ones have none."
+        )
     steps = len(history["risk"])
     window = -(-steps // 100) if window is None else whole(1)("window", window)
     starts = np.arange(0, steps, window)
     ends = np.append(starts[1:], steps)
     ax = _axes(ax)
     ax.axhline(0, color="grey", lw=0.5)
-    for name in filter(history.__contains__, _TERMS):
+    for name in ["risk", *(name for name in history if name not in ("risk", *_NOT_DRAWN))]:
         means = np.add.reduceat(np.asarray(history[name]), starts) / (ends - starts)
-        style: Any = {"color": "black", "lw": 2} if name == "risk" else {}
-        ax.plot(ends, means, label=_TERMS[name], **style)
+        style: Settings = {"color": "black", "lw": 2} if name == "risk" else {}
+        ax.plot(
+            ends, means, "o" if steps == 1 else "-", label=_TERMS.get(name, _text(name)), **style
+        )
     ax.set_yscale("symlog", linthresh=0.1)  # A negative bracket can dwarf the rest.
     ax.yaxis.set_major_formatter("{x:g}")
-    ax.set(xlabel="step", ylabel="mean loss on training batches")
+    ax.set(xlabel="step", ylabel="mean over training batches")
     ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return ax
 
@@ -165,7 +237,7 @@ def _mark_collapsed(ax: "Axes", x: "ArrayLike", y: "ArrayLike") -> None:
         ax.scatter(x, y, 90, "red", marker="X", edgecolors="white", zorder=3, label=label)
 
 
-def _rates(scores: Any, is_anomaly: Any) -> tuple[np.ndarray, np.ndarray]:
+def _rates(scores: ArrayInput, is_anomaly: ArrayInput) -> tuple[np.ndarray, np.ndarray]:
     false_alarms, found = np.asarray(metrics.roc_curve(scores, is_anomaly)[:2], float)
     if np.isnan(found).any():
         raise ValueError("A curve needs a normal row and an anomaly, and scores with no NaN.")
@@ -173,7 +245,7 @@ def _rates(scores: Any, is_anomaly: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _summary(
-    result: SweepResult, shown: list[str], metric: str, fixed: Mapping[str, Any]
+    result: SweepResult, shown: list[str], metric: str, fixed: Mapping[str, object]
 ) -> tuple["pd.DataFrame", list[str]]:
     """The summary's rows with the fixed values, and the keys that vary but aren't shown."""
     keys = list(result.settings[0])
@@ -198,5 +270,5 @@ def _title(metric: str) -> str:
     return f"test {_TITLES.get(metric, _text(metric))}"
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value).replace("$", r"\$")

@@ -1,5 +1,6 @@
 """The method written again in NumPy and float64, and data to try it on."""
 
+import jax
 import numpy as np
 from scipy.special import expit
 
@@ -94,3 +95,10 @@ def ledger(seed=0, rows=1000):
         }
     )
     return frame, partly_labeled(kind > 0, seed=seed), kind > 0
+
+
+def step_of(scores, groups, x=None, score=None, **others):
+    """What an objective is shown of these scores, where the batch is the whole data."""
+    rows = rad.Data(np.zeros((len(scores), 1)) if x is None else x, groups)
+    given = {"key": jax.random.key(0), "params": None, "sizes": groups.sizes()} | others
+    return rad.Step.on(rows, jax.numpy.asarray(scores, float), score, **given)

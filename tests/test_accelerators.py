@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
-from rad_jax.detector.ensemble import training
+from rad_jax.detector.ensemble import members, training
 from rad_jax.protocols import table_splits
 from rad_jax.runtime import programs
 from tests.reference import as_data, partly_labeled, table

@@ -1,12 +1,17 @@
 """The theory's numbers for one fitted shallow model."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rad_jax.bounds import calibration, concentration, nonnegativity
+from rad_jax.core.arrays import Number
 from rad_jax.core.data import Data
+from rad_jax.core.interfaces import Settings
+
+if TYPE_CHECKING:
+    from rad_jax.fitted import Fitted
 
 ASSUMPTIONS = """Assumptions
   - anomaly_prior is the pool's true anomaly share, and rows are independent draws.
@@ -46,22 +51,39 @@ class Report:
         return "\n".join([self.heading, *lines, ASSUMPTIONS])
 
 
-def report(fitted: Any, data: Data, delta: float = 0.05) -> Report:
-    """The thresholds and bounds of a shallow rAD fit, on the data that it was fitted to."""
-    objective = fitted.recipe.objective
-    if not hasattr(fitted, "weights") or objective.risk not in ("unbiased", "nonnegative"):
+def report(fitted: "Fitted", data: Data, delta: float = 0.05) -> Report:
+    """The thresholds and bounds of a shallow rAD fit, on the data that it was fitted to.
+
+    Args:
+        fitted: A shallow fit of R1 or R2.
+        data: Its training data, without weights.
+        delta: The bounds' chance of failing.
+
+    Returns:
+        A report to print, whose `values` has the numbers by name.
+
+    >>> import rad_jax as rad
+    >>> data = rad.Data.from_groups(anomaly=[[5.0]], unlabeled=[[0.0], [1.0], [-1.0], [4.0]])
+    >>> report(rad.fit(rad.shallow(), data), data).values["misclassification_bound"]
+    1.0
+    """
+    recipe, objective = fitted.recipe, fitted.recipe.objective
+    form = objective and objective.linear_form
+    if not (objective and form and form.has_theory) or recipe.solver.takes_steps:
         raise ValueError("The theory covers shallow fits with risk='unbiased' or 'nonnegative'.")
-    data = data.checked().tamed(fitted.recipe.solver.wild_rows)
-    loss, intercept = objective.loss.options[objective.loss.index], fitted.recipe.model.intercept
-    given = loss, float(fitted.details["a"]), objective.anomaly_prior
+    if data.weights is not None:
+        raise ValueError("The theory counts independent rows, and doesn't cover weighted ones.")
+    data = data.checked().without_wild_rows(recipe.settings["wild_rows"])
+    loss, intercept = recipe.settings["loss"].chosen, recipe.settings["intercept"]
+    given = loss, float(fitted.details["a"]), recipe.settings["anomaly_prior"]
     features = np.asarray(fitted.transform(data.x), float)
     features = np.c_[features, np.full(len(features), intercept != "none")]
     theta = np.append(np.asarray(fitted.weights, float), fitted.intercept)
     groups = [features[np.asarray(mask)] for mask in data.groups]
     normal, anomaly, pool = groups
 
-    values: dict[str, Any] = {"objective": fitted.objective, "l2": fitted.details["l2"]}
-    if fitted.recipe.penalty.standardizes(fitted.recipe.model):
+    values: dict[str, Number] = {"objective": fitted.objective, "l2": fitted.details["l2"]}
+    if all(recipe.settings[name] is None for name in ("l2", "l1", "features")):
         del values["l2"]  # It is in other units than the threshold.
     if intercept == "free" or given[1] == 1:
         distance = nonnegativity.group_distance(loss, anomaly, pool) if len(pool) else 0.0
@@ -70,12 +92,12 @@ def report(fitted: Any, data: Data, delta: float = 0.05) -> Report:
         radius = np.linalg.norm(anomaly, axis=1).max()
         values["l2_threshold"] = nonnegativity.l2_threshold(*given, radius)
 
-    norm, sizes = np.linalg.norm(theta), [len(rows) for rows in groups]
+    norm, sizes = float(np.linalg.norm(theta)), [len(rows) for rows in groups]
     bound = norm * np.linalg.norm(np.concatenate(groups), axis=1).max()
     values |= {"norm": norm, "score_bound": bound}
     values["risk"] = objective.value(features @ theta, data.groups)
-    options: dict[str, Any] = {"delta": delta, "risk": objective.risk}
-    if objective.risk == "nonnegative":
+    options: Settings = {"delta": delta, "risk": objective.name}
+    if form.is_clipped:
         # With no checked normals nothing supports a positive rho, and 0 is always safe.
         values["rho"] = options["rho"] = loss(-normal @ theta).mean() if len(normal) else 0.0
         values["bias_bound"] = concentration.bias_bound(*given, sizes, bound, values["rho"])
@@ -85,7 +107,7 @@ def report(fitted: Any, data: Data, delta: float = 0.05) -> Report:
     values["estimation_bound"] = excess
     values["misclassification_bound"] = calibration.misclassification_bound(loss, excess)
     heading = (
-        f"Shallow rAD: {objective.risk} risk, {loss} loss, a = {given[1]:.3g}, prior = "
+        f"Shallow rAD: {objective.name} risk, {loss} loss, a = {given[1]:.3g}, prior = "
         f"{given[2]:.3g}, intercept {intercept}\n{sizes[0]} normals, {sizes[1]} anomalies and "
         f"{sizes[2]} unlabeled rows; bounds hold with probability {1 - delta:.3g}"
     )

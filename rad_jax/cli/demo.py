@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 
 from rad_jax import plots, protocols
-from rad_jax.recipes.recipe import shallow
+from rad_jax.recipes.builders import shallow
 from rad_jax.sweeps import sweep
 
 GRID = {"loss": ["square", "hinge", "modified_huber"], "l2": [0.001, 0.01, 0.1, 1, 10, 100]}

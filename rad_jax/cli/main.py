@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -33,7 +33,7 @@ class Strategy(enum.StrEnum):
     RANDOM = "random"
 
 
-def _option(text: str, metavar: str) -> Any:
+def _option(text: str, metavar: str) -> object:
     return typer.Option(help=text, metavar=metavar, show_default=False)
 
 
@@ -240,8 +240,8 @@ def _working() -> Iterator[None]:
             raise typer.Exit(1) from error
 
 
-def _report(kind: str, problem: Any) -> None:
-    if getattr(problem, "filename", None):
+def _report(kind: str, problem: BaseException | str) -> None:
+    if isinstance(problem, OSError) and problem.filename:
         problem = f"{problem.filename}: {problem.strerror}."
     text = re.sub(r"[\s\x00-\x1f\x7f]+", " ", str(problem))
     _print(f"{kind}: {_with_option_names(text)}", err=True)

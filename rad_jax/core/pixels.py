@@ -4,10 +4,15 @@ import jax
 import numpy as np
 
 from rad_jax.core import checks
+from rad_jax.core.arrays import Values
+from rad_jax.core.lazy_rows import LazyRows
 
-Rows = np.ndarray | jax.Array
+Rows = Values | LazyRows
+Brightness = jax.Array | np.float32 | None
+"""The largest value of a typical picture, or None for rows that aren't pictures."""
 
 SAMPLE_PICTURES = 64
+"""Enough for a median, and few enough to check at every call of `score`."""
 RANGE_RATIO = 12
 """Pictures this many times as bright as others are taken to be on another scale."""
 OVERSHOOT = 0.35
@@ -28,7 +33,7 @@ def has_channel_first(row_shape: tuple[int, ...]) -> bool:
     return len(row_shape) == 3 and is_image((*row_shape[1:], row_shape[0]))
 
 
-def brightness(x: Rows, live: Rows | None = None) -> np.float32 | None:
+def brightness(x: Rows, live: Values | None = None) -> np.float32 | None:
     """The median picture's largest value: None for other rows, and NaN where it isn't known yet.
 
     `live` is the mask of rows that aren't padding.
@@ -40,15 +45,16 @@ def brightness(x: Rows, live: Rows | None = None) -> np.float32 | None:
     return np.float32(np.median(_sample(x, live).max(1)))
 
 
-def refuse_other_range(name: str, x: Rows, usual: Rows | np.float32 | None) -> None:
+def refuse_other_range(name: str, x: Rows, usual: Brightness, live: Values | None = None) -> None:
     """Refuse pictures in 0 to 255 beside ones in 0 to 1, or the reverse.
 
     `usual` is the `brightness` of the training pictures. A picture that is merely very bright or
-    dark passes: its values must also look like those of the other range.
+    dark passes: its values must also look like those of the other range. `live` is the mask
+    of rows that aren't padding.
     """
-    if usual is None or checks.is_traced((x, usual)) or len(x) == 0:
+    if usual is None or checks.is_traced((x, usual, live)) or len(x) == 0:
         return
-    sample, expected = _sample(x, None), float(usual)
+    sample, expected = _sample(x, live), float(usual)
     found, low, high = np.median(sample.max(1)), sample.min(), sample.max()
     if low < -OVERSHOOT * high or found <= 0:  # They were standardised, or are blank.
         return
@@ -66,9 +72,9 @@ def refuse_other_range(name: str, x: Rows, usual: Rows | np.float32 | None) -> N
         )
 
 
-def _sample(x: Rows, live: Rows | None) -> np.ndarray:
+def _sample(x: Rows, live: Values | None) -> np.ndarray:
     """Some evenly spaced pictures, flattened."""
     rows = np.flatnonzero(live) if live is not None and live.any() else np.arange(len(x))
     rows = rows[:: -(-len(rows) // SAMPLE_PICTURES)]
-    chosen = (np.asarray(x) if checks.is_on_host(x) else x)[rows]
+    chosen = (np.asarray(x) if isinstance(x, jax.Array) and checks.is_on_host(x) else x)[rows]
     return np.asarray(chosen, np.float32).reshape(len(rows), -1)

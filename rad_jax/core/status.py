@@ -29,6 +29,7 @@ class Status(IntEnum):
     PENDING = 8
     COLLAPSED = 9
     INVALID_GROUPS = 10
+    ERROR = 11
 
     def __str__(self) -> str:
         return self.name.lower()
@@ -75,6 +76,7 @@ _REMEDIES = {
     ),
     Status.INVALID_GROUPS: (
         "A mask holds numbers other than 0 and 1, a row is in two groups, or a row after head has "
-        "a label. Fit outside jit and vmap to see which."
+        "a label; or a weight is negative. Fit outside jit and vmap to see which."
     ),
+    Status.ERROR: "The method raised an exception. Running the sweep again tries these runs again.",
 }

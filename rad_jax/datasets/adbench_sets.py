@@ -54,6 +54,13 @@ def adbench(name: str) -> tuple[np.ndarray, np.ndarray]:
         name: Such as "thyroid", in any letter case, or ADBench's own "38_thyroid". "CIFAR10_0"
             and "imdb" are ResNet-18 and BERT embeddings; the others need their folder, as in
             "CV_by_ViT/CIFAR10_0".
+
+    Returns:
+        The features, of shape (rows, columns), and the booleans, for `rad.protocols.tabular`.
+
+    >>> x, is_anomaly = adbench("thyroid")
+    >>> x.shape[1], is_anomaly.dtype.name
+    (6, 'bool')
     """
     aliases = {
         alias.lower(): stem

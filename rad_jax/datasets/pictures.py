@@ -22,23 +22,56 @@ class ImageSet(NamedTuple):
 
 
 def mnist() -> ImageSet:
-    """Handwritten digits (LeCun, Cortes and Burges), from `RAD_JAX_DATA` or else OpenML."""
+    """Handwritten digits (LeCun, Cortes and Burges), from `RAD_JAX_DATA` or else OpenML.
+
+    Returns:
+        The training and test images and their classes, for `rad.protocols.images`.
+
+    >>> mnist().x_train.shape[1:]
+    (28, 28, 1)
+    """
     return _local("mnist") or _openml("mnist", "mnist_784", (1, 28, 28))
 
 
 def fashion_mnist() -> ImageSet:
-    """Clothing (Xiao, Rasul and Vollgraf), from `RAD_JAX_DATA`, Debian's package or OpenML."""
+    """Clothing (Xiao, Rasul and Vollgraf), from `RAD_JAX_DATA`, Debian's package or OpenML.
+
+    Returns:
+        The training and test images and their classes, for `rad.protocols.images`.
+
+    >>> fashion_mnist().x_train.shape[1:]
+    (28, 28, 1)
+    """
     found = _local("fashion_mnist") or _debian()
     return found or _openml("fashion_mnist", "Fashion-MNIST", (1, 28, 28))
 
 
 def cifar10() -> ImageSet:
-    """Photographs (Krizhevsky, Nair and Hinton), from `RAD_JAX_DATA` or else OpenML."""
+    """Photographs (Krizhevsky, Nair and Hinton), from `RAD_JAX_DATA` or else OpenML.
+
+    Returns:
+        The training and test images and their classes, for `rad.protocols.images`.
+
+    >>> cifar10().x_train.shape[1:]
+    (32, 32, 3)
+    """
     return _local("cifar10") or _openml("cifar10", "CIFAR_10", (3, 32, 32))
 
 
 def image_file(path: str | Path) -> ImageSet:
-    """An npz file with the arrays x_train, y_train, x_test and y_test."""
+    """Read your own set of images.
+
+    Args:
+        path: An npz file with the arrays x_train, y_train, x_test and y_test.
+
+    Returns:
+        Those arrays, with a channel axis added to grey images.
+
+    >>> x, y = np.zeros((4, 8, 8), np.uint8), [0, 0, 1, 1]
+    >>> np.savez("own.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    >>> image_file("own.npz").x_train.shape
+    (4, 8, 8, 1)
+    """
     x_train, y_train, x_test, y_test = files.read_arrays(Path(path), *ImageSet._fields)
     x_train, x_test = (x[..., None] if x.ndim == 3 else x for x in (x_train, x_test))
     return ImageSet(x_train, y_train.ravel(), x_test, y_test.ravel())

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Hashable, Iterable
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags, Tags, check_random_state, column_or_1d
 
-from rad_jax.core.data import NO_ANOMALY, ONLY_ANOMALIES
+from rad_jax.core.arrays import ArrayInput
+from rad_jax.core.groups import NO_ANOMALY, ONLY_ANOMALIES
 from rad_jax.core.settings import optional, real, whole
 from rad_jax.core.status import DriftWarning, FitError, Status
 from rad_jax.detector.decisions import explanations, giveaways, review, thresholds
@@ -30,11 +31,13 @@ from rad_jax.detector.ensemble.training import fit_ensemble
 from rad_jax.detector.selection import partial_auroc
 from rad_jax.priors import checking
 from rad_jax.recipes.recipe import Recipe
+from rad_jax.solvers.external.estimator_kinds import TakesPartialLabels
 
 PIECE_ROWS = 1 << 16
+"""How many rows are scored at once, as every fold and member holds a score for each."""
 
 
-class Detector(BaseEstimator):
+class Detector(TakesPartialLabels, BaseEstimator):
     """An anomaly detector for tables with a few checked rows, in scikit-learn's manner.
 
     Columns may hold numbers, categories, text, dates and missing cells. Scores are the log-odds of
@@ -69,8 +72,6 @@ class Detector(BaseEstimator):
     array([False,  True])
     """
 
-    takes_partial_labels: ClassVar[bool] = True
-
     encoder_: Encoder
     model_: Ensemble | folds.RecipeFolds
     calibration_: Calibration
@@ -90,7 +91,7 @@ class Detector(BaseEstimator):
         categories: Iterable[Hashable] | None = None,
         numbers: Iterable[Hashable] | None = None,
         decimal: str | None = None,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.recipe = recipe
         self.labels = labels
@@ -104,11 +105,24 @@ class Detector(BaseEstimator):
         self.decimal = decimal
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: ArrayLike | None = None) -> Self:
+    def fit(self, X: ArrayInput, y: ArrayInput, groups: ArrayLike | None = None) -> Self:
         """Fit to a table, with a label for each row: "normal", "anomaly", or a blank.
 
-        `groups` says which rows belong together, such as those of one customer, so that they share
-        a fold. It is a value for each row, or the name of a column, which isn't then learned from.
+
+        Args:
+            X: A frame, an array, or a list or dict that pandas would make a frame of.
+            y: A label for each row, in those words or in the coding of `labels`.
+            groups: Which rows belong together, such as those of one customer, so that they share a
+                fold. It is a value for each row, or the name of a column, which isn't then learned
+                from.
+
+        Returns:
+            This detector.
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> Detector().fit(x, y).n_features_in_
+        2
         """
         if not isinstance(self.recipe, Recipe | None):
             raise TypeError(
@@ -161,10 +175,22 @@ class Detector(BaseEstimator):
         self.background_ = x[np.concatenate(ordinary)[: explanations.BACKGROUND_ROWS]]
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: ArrayInput) -> np.ndarray:
         """Each row's log-odds of being an anomaly. It doesn't depend on the other rows.
 
         Gives a `DriftWarning` if `drift` would find anything.
+
+        Args:
+            X: A table with the training table's columns.
+
+        Returns:
+            The scores, of shape (rows,).
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> detector.decision_function([[0.0, 0.0], [5.0, 5.0]]) > 0
+        array([False,  True])
         """
         encoded = self._encoded(X)
         if changes := self._drift(encoded):
@@ -173,24 +199,91 @@ class Detector(BaseEstimator):
             warnings.warn(text, DriftWarning, stacklevel=2)
         return self._score(encoded.features)
 
-    def drift(self, X: Any) -> list[str]:
-        """A sentence for each column that has gone empty, left its range or got new categories."""
+    def drift(self, X: ArrayInput) -> list[str]:
+        """A sentence for each column that has gone empty, left its range or got new categories.
+
+        Args:
+            X: A table with the training table's columns.
+
+        Returns:
+            The sentences, or an empty list.
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> len(detector.drift(x)), len(detector.drift(x + [50, 0]))
+        (0, 1)
+        """
         return self._drift(self._encoded(X))
 
-    def predict(self, X: Any) -> np.ndarray:
-        """True for each row that is flagged."""
+    def predict(self, X: ArrayInput) -> np.ndarray:
+        """True for each row that is flagged.
+
+        Args:
+            X: A table with the training table's columns.
+
+        Returns:
+            Booleans, of shape (rows,).
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> detector.predict([[0.0, 0.0], [5.0, 5.0]])
+        array([False,  True])
+        """
         return self.flags(self.decision_function(X))
 
-    def flags(self, scores: Any) -> np.ndarray:
-        """`predict`, from scores. A NaN is flagged."""
+    def flags(self, scores: ArrayInput) -> np.ndarray:
+        """`predict`, from scores. A NaN is flagged.
+
+        Args:
+            scores: From `decision_function`.
+
+        Returns:
+            Booleans, of the same shape.
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> detector.flags([-20.0, 20.0, np.nan])
+        array([False,  True,  True])
+        """
         return ~(np.asarray(scores) <= self._fitted().threshold_)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """(rows, 2): the probabilities of being normal and of being an anomaly."""
+    def predict_proba(self, X: ArrayInput) -> np.ndarray:
+        """Each row's probabilities of being normal and of being an anomaly.
+
+        Args:
+            X: A table with the training table's columns.
+
+        Returns:
+            Shape (rows, 2), in that order.
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> detector.predict_proba([[0.0, 0.0]]).round()
+        array([[1., 0.]])
+        """
         return expit(self.decision_function(X)[:, None] * [-1, 1])
 
-    def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
-        """`rad.partial_auroc`, which grid search uses unless told otherwise."""
+    def score(self, X: ArrayInput, y: ArrayInput, sample_weight: None = None) -> float:
+        """`rad.partial_auroc`, which grid search uses unless told otherwise.
+
+        Args:
+            X: A table with the training table's columns.
+            y: Its partial labels.
+            sample_weight: It must be None, and is here for scikit-learn's routing.
+
+        Returns:
+            The AUROC of the checked anomalies against all other rows.
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> detector.score(x, y) > 0.9
+        True
+        """
         if sample_weight is not None:  # A pipeline that routes metadata always passes this.
             raise ValueError("Detector.score doesn't weigh rows. Leave sample_weight out.")
         return partial_auroc(self, X, y)
@@ -202,7 +295,20 @@ class Detector(BaseEstimator):
         alert_budget: float | None = None,
         cost_ratio: float | None = None,
     ) -> Self:
-        """Change the rule for alerts, with no new fit. With no rule, go back to the default."""
+        """Change the rule for alerts, with no new fit. With no rule, go back to the default.
+
+        Args:
+            false_alarm_rate, alert_budget, cost_ratio: At most one of them, as in the constructor.
+
+        Returns:
+            This detector.
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> int(detector.set_threshold(alert_budget=0.02).predict(x).sum()) < 30
+        True
+        """
         given = dict(
             zip(thresholds.RULES, (false_alarm_rate, alert_budget, cost_ratio), strict=True)
         )
@@ -210,12 +316,24 @@ class Detector(BaseEstimator):
         self.threshold_ = thresholds.threshold(*rule, self._held_out)
         return self.set_params(**given)
 
-    def explain(self, X: Any) -> pd.DataFrame:
+    def explain(self, X: ArrayInput) -> pd.DataFrame:
         """Each column's contribution to each row's score, as sampled Shapley values.
 
         A row's contributions sum to its score less `attrs["baseline"]`, the mean score of some
         normal training rows. In a table of over 64 columns, only a row's 63 most unusual are told
         apart, and the rest share their joint contribution equally.
+
+        Args:
+            X: A table with the training table's columns.
+
+        Returns:
+            A frame with the table's rows and columns, in log-odds.
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> int(detector.explain([[0.0, 9.0]]).to_numpy().argmax())
+        1
         """
         encoder, table = self._fitted().encoder_, as_table(X)
         values = explanations.contributions(
@@ -233,20 +351,56 @@ class Detector(BaseEstimator):
     def suggest_labels(self, k: int = 10, strategy: str = review.STRATEGIES[0]) -> np.ndarray:
         """The positions in the training table of the k unlabeled rows most worth checking next.
 
-        `strategy` is "doubtful" for the probabilities nearest a half, "top" for the highest
-        scores, or "random".
+
+        Args:
+            k: How many.
+            strategy: "doubtful" for the probabilities nearest a half, "top" for the highest scores,
+                or "random".
+
+        Returns:
+            The positions, the most useful first.
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> bool((detector.suggest_labels(5, "top") < 30).all())
+        True
         """
         pool = np.flatnonzero(self._fitted().groups_ == labels.UNLABELED)
         return review.suggest(self.held_out_scores_, pool, whole(0)("k", k), strategy)
 
-    def alert_changes(self, earlier: "Detector", X: Any) -> review.AlertChanges:
-        """Which of a table's alerts are kept, added and dropped since an earlier detector."""
+    def alert_changes(self, earlier: "Detector", X: ArrayInput) -> review.AlertChanges:
+        """Which of a table's alerts are kept, added and dropped since an earlier detector.
+
+        Args:
+            earlier: The detector to compare with.
+            X: A table with the training table's columns.
+
+        Returns:
+            The positions of the rows that are `kept`, `added` and `dropped`.
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> len(detector.alert_changes(detector, x).added)
+        0
+        """
         if not isinstance(earlier, Detector):
             raise TypeError(f"earlier must be a Detector, as rad.load gives, but is {earlier!r}.")
         return review.changes(earlier.predict(X), self.predict(X))
 
     def summary(self) -> Summary:
-        """The cross-validated AUROC, the anomaly share, and what the alerts will flag and catch."""
+        """The cross-validated AUROC, the anomaly share, and what the alerts will flag and catch.
+
+        Returns:
+            A summary to print, whose fields hold the numbers.
+
+        >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+        >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+        >>> detector = Detector().fit(x, y)
+        >>> detector.summary().auroc > 0.9
+        True
+        """
         interval = self._fitted().calibration_.interval
         notes = giveaways.notes(self.giveaways_, self.encoder_) + self.encoder_.notes(self.ignored_)
         return summarize(self._held_out, interval, self.threshold_, notes)
@@ -256,7 +410,7 @@ class Detector(BaseEstimator):
         scores = self.held_out_scores_
         return thresholds.HeldOut(scores, self.groups_, self.stands_for_, self.calibration_.share)
 
-    def _encoded(self, X: Any) -> Encoded:
+    def _encoded(self, X: ArrayInput) -> Encoded:
         return self._fitted().encoder_.transform(as_table(X), parse_decimal(self.decimal))
 
     def _drift(self, encoded: Encoded) -> list[str]:
@@ -308,8 +462,18 @@ class Detector(BaseEstimator):
             raise AttributeError("The training columns had no names.")
         return np.array(names, object)
 
-    def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn. A recipe is immutable, so `recipe__a=...` replaces it."""
+    def set_params(self, **params: object) -> Self:
+        """As in scikit-learn. A recipe is immutable, so `recipe__a=...` replaces it.
+
+        Args:
+            params: New values of the constructor's arguments.
+
+        Returns:
+            This detector.
+
+        >>> Detector().set_params(alert_budget=0.01)
+        Detector(alert_budget=0.01)
+        """
         nested = {k.removeprefix("recipe__"): v for k, v in params.items() if k[:8] == "recipe__"}
         super().set_params(**{k: v for k, v in params.items() if k[:8] != "recipe__"})
         if nested:
@@ -328,7 +492,7 @@ class Detector(BaseEstimator):
         return tags
 
 
-def _refuse_unusable(table: Table, y: Any, groups: np.ndarray) -> None:
+def _refuse_unusable(table: Table, y: ArrayInput, groups: np.ndarray) -> None:
     is_anomaly = groups == labels.ANOMALY
     if not is_anomaly.any() or is_anomaly.all():
         raise ValueError(ONLY_ANOMALIES if is_anomaly.any() else NO_ANOMALY)

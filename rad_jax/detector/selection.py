@@ -1,15 +1,18 @@
 """A splitter and a scorer for scikit-learn's model selection, which understand partial labels."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
 from rad_jax import metrics
-from rad_jax.core.data import NO_ANOMALY
+from rad_jax.core.arrays import ArrayInput
+from rad_jax.core.groups import NO_ANOMALY
 from rad_jax.core.settings import whole
 from rad_jax.detector.encoding import labels
 from rad_jax.detector.ensemble import copies, folds
@@ -30,16 +33,45 @@ class PartialKFold(BaseCrossValidator):
     __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
-        self, n_splits: int = 5, *, labels: labels.Coding = None, random_state: Any = 0
+        self,
+        n_splits: int = 5,
+        *,
+        labels: labels.Coding = None,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.n_splits, self.labels, self.random_state = n_splits, labels, random_state
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of folds."""
+    def get_n_splits(self, X: object = None, y: object = None, groups: object = None) -> int:
+        """The number of folds.
+
+        Args:
+            X, y, groups: Unused, as in scikit-learn's own splitters.
+
+        Returns:
+            `n_splits`.
+
+        >>> PartialKFold(3).get_n_splits()
+        3
+        """
         return whole(2)("n_splits", self.n_splits)
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Any, Any]]:
-        """Each fold's training and test rows. Rows with one value in `groups` stay together."""
+    def split(
+        self, X: ArrayInput, y: ArrayInput | None = None, groups: ArrayLike | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each fold's training and test rows.
+
+        Args:
+            X: The table.
+            y: Its partial labels.
+            groups: Rows with one value of it stay together. It may name a column.
+
+        Returns:
+            For each fold, the numbers of those rows.
+
+        >>> y = ["anomaly", "anomaly", None, None, None, None]
+        >>> [len(test) for _, test in PartialKFold(2).split(np.zeros((6, 1)), y)]
+        [3, 3]
+        """
         group, count = labels.parse(y, self.labels), self.get_n_splits()
         if not len(anomalies := np.flatnonzero(group == labels.ANOMALY)):
             raise ValueError(NO_ANOMALY)
@@ -58,11 +90,25 @@ class PartialKFold(BaseCrossValidator):
             yield np.flatnonzero(~is_test | (assigned == folds.NEVER)), np.flatnonzero(is_test)
 
 
-def partial_auroc(estimator: Any, X: Any, y: Any) -> float:
+def partial_auroc(estimator: BaseEstimator, X: ArrayInput, y: ArrayInput) -> float:
     """A scorer: the AUROC of checked anomalies against all other rows.
 
     Anomalies hidden in the pool lower it for every model alike, so it ranks models as the true
-    AUROC does. `estimator` is a `Detector`, or a pipeline that ends in one.
+    AUROC does.
+
+    Args:
+        estimator: A `Detector`, or a pipeline or search that ends in one.
+        X: A table.
+        y: Its partial labels.
+
+    Returns:
+        The AUROC.
+
+    >>> import rad_jax as rad
+    >>> x = np.random.default_rng(0).normal(size=(300, 2)) + 5 * (np.arange(300) < 30)[:, None]
+    >>> y = ["anomaly"] * 10 + [None] * 240 + ["normal"] * 50
+    >>> partial_auroc(rad.Detector().fit(x, y), x, y) > 0.9
+    True
     """
     last, scores = estimator, estimator.decision_function(X)
     while hasattr(last, "steps") or hasattr(last, "best_estimator_"):

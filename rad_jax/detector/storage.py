@@ -1,7 +1,6 @@
 """A fitted detector as plain values, for model files."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from rad_jax.detector.ensemble.folds import RecipeFolds
 from rad_jax.detector.ensemble.members import Ensemble
 from rad_jax.detector.estimator import Detector
 from rad_jax.io import codec
+from rad_jax.io.codec import Stored
 from rad_jax.persistence import fits as stored_fits
 
 _CLASSES = (
@@ -30,7 +30,7 @@ _STATE = (
 )
 
 
-def describe(detector: Detector) -> dict[str, Any]:
+def describe(detector: Detector) -> Stored:
     """A detector as values that `CODEC` takes. Its recipe comes back with its fits."""
     params, model = detector._fitted().get_params(deep=False), detector.model_
     del params["recipe"]
@@ -52,7 +52,7 @@ def describe(detector: Detector) -> dict[str, Any]:
     }
 
 
-def rebuild(stored: Mapping[str, Any], own: Mapping[str, Any]) -> Detector:
+def rebuild(stored: Stored, own: Mapping[str, object]) -> Detector:
     """The detector that `describe` was given."""
     detector, model = Detector(**stored["params"]), stored["model"]
     if isinstance(model, Ensemble):

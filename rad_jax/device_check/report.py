@@ -31,6 +31,11 @@ def check() -> Passed:
 
     Returns:
         Whether each trial passed, by name, as a dict that is true only if they all did.
+
+    >>> passed = check()  # doctest: +ELLIPSIS
+    Python ...
+    >>> bool(passed)
+    True
     """
     devices = jax.local_devices()
     versions = ", ".join(f"{name} {_version(name)}" for name in PACKAGES)

@@ -15,13 +15,14 @@ import optax
 from numpy.typing import ArrayLike
 
 from rad_jax import networks, protocols
-from rad_jax.core.data import Data, Groups
+from rad_jax.core.data import Data
+from rad_jax.core.groups import Groups
 from rad_jax.detector.estimator import Detector
 from rad_jax.device_check import references
 from rad_jax.device_check.references import PRIOR, A
 from rad_jax.fitted import score
 from rad_jax.fitting import fit
-from rad_jax.recipes.recipe import deep, shallow
+from rad_jax.recipes.builders import deep, shallow
 from rad_jax.sweeps import load_sweep, sweep
 
 SHIFT = 1.5

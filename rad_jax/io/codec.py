@@ -2,11 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+Stored = dict[str, Any]
+"""What a file holds, by name. Its format says which type each entry has."""
 
 
 class Codec:
@@ -16,11 +19,11 @@ class Codec:
     fields' names.
     """
 
-    def __init__(self, known: Mapping[str, Any]) -> None:
+    def __init__(self, known: Mapping[str, object]) -> None:
         self.known = known
         self.names = {id(value): name for name, value in known.items()}
 
-    def encode(self, node: Any, arrays: dict[str, np.ndarray]) -> Any:
+    def encode(self, node: object, arrays: dict[str, np.ndarray]) -> object:
         """`node` as JSON, with its arrays added to `arrays`."""
         if id(node) in self.names:
             return {"named": self.names[id(node)]}
@@ -40,15 +43,15 @@ class Codec:
             return {"dict": self.encode(list(map(list, node.items())), arrays)}
         raise TypeError(f"A file can't hold {node!r}, of type {type(node).__name__}.")
 
-    def decode(self, node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    def decode(self, node: object, arrays: Mapping[str, np.ndarray]) -> Any:  # noqa: ANN401
         """What `encode` was given, with NumPy's arrays for JAX's."""
         match node:
             case list():
                 return [self.decode(item, arrays) for item in node]
             case {"named": name}:
                 return self.known[name]
-            case {"class": name, "fields": fields} if isinstance(self.known[name], type):
-                return self.known[name](**{k: self.decode(v, arrays) for k, v in fields.items()})
+            case {"class": name, "fields": fields} if isinstance(cls := self.known[name], type):
+                return cls(**{k: self.decode(v, arrays) for k, v in fields.items()})
             case {"tuple": items}:
                 return tuple(self.decode(items, arrays))
             case {"dict": pairs}:
@@ -64,15 +67,15 @@ class Codec:
         return node
 
 
-def _fields(node: Any) -> list[str]:
+def _fields(node: object) -> list[str]:
     if dataclasses.is_dataclass(node):
         # Every Flax module has a parent, which isn't part of its design.
         return [field.name for field in dataclasses.fields(node) if field.name != "parent"]
-    return list(node._fields)
+    return list(cast(NamedTuple, node)._fields)
 
 
-def _encode_array(array: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    entry: dict[str, Any] = {"array": str(len(arrays))}
+def _encode_array(array: np.ndarray | jax.Array, arrays: dict[str, np.ndarray]) -> Stored:
+    entry: Stored = {"array": str(len(arrays))}
     if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
         entry["key"], array = str(jax.random.key_impl(array)), jax.random.key_data(array)
     elif array.dtype == jnp.bfloat16:

@@ -12,7 +12,7 @@ import functools
 import hashlib
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +21,27 @@ import jax
 import numpy as np
 import optax
 
+from rad_jax.core import checks
+from rad_jax.core.lazy_rows import LazyRows
+from rad_jax.core.settings import name_of
+
 _BY_NAME = {"rad_jax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
 """Libraries whose code is known by its name. `library_digest` covers their versions."""
 _LOADS, _ATTRIBUTE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
 
 
 class Digester:
-    """Makes digests, and remembers them by object. Use a new one after any object changes."""
+    """Makes digests, and remembers them by object. Use a new one after any object changes.
 
-    def __init__(self) -> None:
-        self._seen: dict[int, tuple[Any, str]] = {}
+    Args:
+        ignored: Objects whose contents are left out, such as a log that some code appends to.
+    """
+
+    def __init__(self, ignored: Iterable[object] = ()) -> None:
+        self._seen: dict[int, tuple[object, str]] = {id(one): (one, "ignored") for one in ignored}
         self.met_own_code = False
 
-    def __call__(self, value: Any) -> str:
+    def __call__(self, value: object) -> str:
         """The digest of `value`. That of a number or a text is its `repr`."""
         if value is None or type(value) in (bool, int, float, complex, str, bytes):
             return repr(value)
@@ -45,7 +53,18 @@ class Digester:
             self._seen[id(value)] = value, hashed.hexdigest()[:32]
         return self._seen[id(value)][1]
 
-    def _parts(self, value: Any) -> list[Any]:
+    def changed_since(self, earlier: "Digester") -> list[object]:
+        """The lists, dicts and sets that both have met, and that have changed in between."""
+        return [
+            value
+            for address, (value, found) in self._seen.items()
+            if isinstance(value, list | dict | set)
+            and earlier._seen.get(address, (None, found))[1] != found
+        ]
+
+    def _parts(self, value: object) -> Iterable[object]:
+        if isinstance(value, LazyRows):
+            return _of_lazy_rows(value)
         if isinstance(value, np.ndarray | np.generic | jax.Array):
             return _of_array(value)
         if isinstance(value, types.CodeType):
@@ -64,11 +83,11 @@ class Digester:
         if isinstance(value, Mapping):
             return ["mapping", *value.items()]
         if hasattr(value, "__wrapped__") and _is_exported(value):  # Such as jax.nn.relu.
-            return [value.__module__, value.__name__]
+            return [value.__module__, name_of(value)]
         return [type(value), _state(value)]
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     """The digest of one value."""
     return Digester()(value)
 
@@ -95,14 +114,21 @@ _NO_PART_IN_RUNS = {"cli", "device_check", "plots"}
 _SOURCE_AT_IMPORT = _source_digest()
 
 
-def _of_array(array: Any) -> list[Any]:
+def _of_array(array: np.ndarray | np.generic | jax.Array) -> list[object]:
     if isinstance(array, jax.core.Tracer):  # Code under jit or vmap can hold one.
         return [str(array.dtype), array.shape]
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+    if isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
     flat = np.ascontiguousarray(array).reshape(-1)
     content = flat.tolist() if flat.dtype.hasobject else flat.view(np.uint8).data
     return [str(array.dtype), array.shape, content]
+
+
+def _of_lazy_rows(rows: LazyRows) -> Iterator[object]:
+    """What `_of_array` gives for the same rows as floats, without holding them all."""
+    yield from (str(checks.float_type()), rows.shape)
+    for _, piece in rows.pieces():
+        yield np.ascontiguousarray(piece, checks.float_type()).reshape(-1).view(np.uint8).data
 
 
 @functools.cache
@@ -117,12 +143,12 @@ def _library(module: str | None) -> str | None:
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
-def _is_exported(value: Any) -> bool:
+def _is_exported(value: object) -> bool:
     home, name = str(getattr(value, "__module__", "")), getattr(value, "__name__", "")
     return home.partition(".")[0] in _BY_NAME and getattr(sys.modules.get(home), name, 0) is value
 
 
-def _of_function(function: types.FunctionType) -> list[Any]:
+def _of_function(function: types.FunctionType) -> list[object]:
     code, library = function.__code__, _library(function.__globals__.get("__name__"))
     held = []
     for cell in function.__closure__ or ():
@@ -146,7 +172,7 @@ def _of_function(function: types.FunctionType) -> list[Any]:
     return [code, held, named, function.__defaults__, function.__kwdefaults__]
 
 
-def _is_own_module(value: Any) -> bool:
+def _is_own_module(value: object) -> bool:
     return isinstance(value, types.ModuleType) and not _library(value.__name__)
 
 
@@ -157,7 +183,7 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _of_class(cls: type) -> list[Any]:
+def _of_class(cls: type) -> list[object]:
     if library := _library(cls.__module__):
         return [library, cls.__qualname__]
     members = {
@@ -168,15 +194,15 @@ def _of_class(cls: type) -> list[Any]:
     return [cls.__name__, cls.__bases__, members]
 
 
-def _state(value: Any) -> Any:
+def _state(value: Any) -> object:  # noqa: ANN401
     """What tells an object from others of its class."""
     if dataclasses.is_dataclass(value):
-        fields = {
-            f.name: getattr(value, f.name, None)
-            for f in dataclasses.fields(value)
-            if f.metadata.get("digested", True)
+        fields = [(field, getattr(value, field.name, None)) for field in dataclasses.fields(value)]
+        return {
+            field.name: held
+            for field, held in fields
+            if held is not None and field.metadata.get("digested", lambda _: True)(held)
         }
-        return {name: held for name, held in fields.items() if held is not None}
     if hasattr(type(value), "get_params"):  # An estimator: its settings, and what it has learned.
         held = getattr(value, "__dict__", {})
         return value.get_params(deep=False) | {k: v for k, v in held.items() if k.endswith("_")}
@@ -189,5 +215,5 @@ def _state(value: Any) -> Any:
     return reduced if isinstance(reduced, str) else [*reduced[:3], *map(_listed, reduced[3:5])]
 
 
-def _listed(items: Any) -> list[Any]:
+def _listed(items: Iterable[object] | None) -> list[object]:
     return list(items or ())

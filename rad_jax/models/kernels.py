@@ -2,25 +2,31 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rad_jax.core.data import Data, inverse_spread
-from rad_jax.core.sampling import RowIndex, stream
+from rad_jax.core.arrays import Number
+from rad_jax.core.data import Data
+from rad_jax.core.sampling import RowIndex, shuffled_places, stream
+from rad_jax.core.scaling import inverse_spread, moments
 from rad_jax.models.pieces import map_rows
+from rad_jax.runtime import programs
 from rad_jax.runtime.devices import factorise
 
 NAMES = ("rbf", "laplacian", "polynomial", "sigmoid")
 COMPONENTS = {"nystrom": 256, "random": 1024}
 """Each approximation's default number of features."""
 ROWS_AT_ONCE = 512
+"""How many rows are mapped together, which bounds the memory for their kernel values."""
+MOST_PLACES = 1 << 22
+"""Weighted rows are counted in at most this many units, which float32 still tells apart."""
 
 
 class Kernel(NamedTuple):
-    """The static choices."""
+    """A kernel's static choices, which `rad.shallow` describes. `name` is its `features`."""
 
     name: str
     approximation: str
@@ -51,12 +57,12 @@ def _gram(kernel: Kernel, x: Array, y: Array) -> Array:
     )
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(programs.jit, static_argnames="kernel")
 @jax.default_matmul_precision("highest")
-def fit(kernel: Kernel, width: Any, data: Data, key: Array) -> FeatureMap:
+def fit(kernel: Kernel, width: Number | None, data: Data, key: Array) -> FeatureMap:
     """The map for these rows. With no width, it standardises them and sets one by their size."""
     x = data.x.reshape(len(data.x), -1)
-    centre, variance = (moment.ravel() for moment in data.moments())
+    centre, variance = (jnp.ravel(moment) for moment in moments(data.x, data.live_weights))
     if width is None:
         count = jnp.maximum((variance > 0).sum(), 1)
         width = {"laplacian": count, "rbf": jnp.sqrt(count / 2)}.get(kernel.name, jnp.sqrt(count))
@@ -76,21 +82,37 @@ def fit(kernel: Kernel, width: Any, data: Data, key: Array) -> FeatureMap:
         phases = jax.random.uniform(second, (size,), maxval=2 * math.pi)
         return FeatureMap(centre, scale, draw(first, (x.shape[1], size)), phases)
 
-    # The solution leans on the few checked anomalies, so they get up to a quarter of the landmarks.
-    index, place = RowIndex.of(data.groups), jnp.arange(size)
-    anomalies = jnp.minimum(index.sizes[1], size // 4)
-    shuffled = index.batches(size, key, jnp.zeros(1, int))[0][0]
-    chosen = index.rows[index.sizes[0] + place * (index.sizes[1] // jnp.maximum(anomalies, 1))]
-    landmarks = (
-        x[jnp.where(place < anomalies, chosen, shuffled[place - anomalies])] - centre
-    ) * scale
+    landmarks = (x[_landmark_rows(data, key, size)] - centre) * scale
     values, vectors = factorise(jnp.linalg.eigh, _gram(kernel, landmarks, landmarks))
     # This also drops the negative part of the sigmoid kernel, which isn't positive definite.
     kept = values > 10 * jnp.finfo(x.dtype).eps * values[-1]
     return FeatureMap(centre, scale, landmarks, vectors * jnp.where(kept, jax.lax.rsqrt(values), 0))
 
 
-@partial(jax.jit, static_argnums=0)
+def _landmark_rows(data: Data, key: Array, count: int) -> Array:
+    """The numbers of Nyström's rows: a random draw, in which a row counts as its weight says.
+
+    The solution leans on the few checked anomalies, so they get up to a quarter of the landmarks.
+    """
+    index, number = RowIndex.of(data.groups), jnp.arange(count)
+    sizes, ends = index.counts, None
+    if data.weights is not None:  # A row then fills as many places as it has units of weight.
+        weights = jnp.where(jnp.arange(len(index.rows)) < sizes.sum(), data.weights[index.rows], 0)
+        total = weights.sum()
+        unit = jnp.maximum(jnp.minimum(total / sizes.sum(), 1), total / MOST_PLACES)
+        ends = (weights / unit).cumsum()
+        sizes = jnp.diff(jnp.pad(ends, (1, 0))[sizes.cumsum()].round().astype(int), prepend=0)
+    normal, anomaly, _ = sizes
+    reserved = jnp.minimum(anomaly, count // 4)
+    spaced = normal + number * (anomaly // jnp.maximum(reserved, 1))
+    at_random = shuffled_places(key, number, sizes.sum())[number - reserved]
+    places = jnp.where(number < reserved, spaced, at_random)
+    if ends is not None:
+        places = jnp.minimum(ends.searchsorted(places + 0.5), index.counts.sum() - 1)
+    return index.rows[places]
+
+
+@partial(programs.jit, static_argnames="kernel")
 @jax.default_matmul_precision("highest")
 def transform(kernel: Kernel, fitted: FeatureMap, x: Array) -> Array:
     """φ of each row, a few rows at a time."""

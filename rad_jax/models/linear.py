@@ -1,15 +1,19 @@
 """The linear model, on the features as given or on a kernel's."""
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rad_jax.core.arrays import Number, Values
 from rad_jax.core.data import Data
-from rad_jax.core.settings import one_of, optional, part, real, setting, whole
+from rad_jax.core.interfaces import Objective
+from rad_jax.core.settings import WithSettings, one_of, optional, pytree, real, setting, whole
 from rad_jax.models import kernels
 from rad_jax.models.pieces import map_rows
+from rad_jax.runtime.batching import SharedInBatch
 
 _parse_intercept = one_of("free", "penalized", "none", penalised="penalized", absent="none")
 
@@ -22,25 +26,39 @@ class LinearParams(NamedTuple):
 
 
 class LinearFeatures(NamedTuple):
-    """What a linear model keeps of its training rows."""
+    """What a linear model keeps of its training rows: any kernel's map, and the centre of φ."""
 
     kernel: kernels.FeatureMap | None
     centre: Array
 
 
-@part
-class Linear:
-    """score = <w, φ(x)> + b. Rows of any shape are flattened. `rad.shallow` has the settings."""
+@pytree
+class Linear(WithSettings, SharedInBatch):
+    """Meets `interfaces.Model`, with score = <w, φ(x)> + b. `rad.shallow` has the settings.
+
+    Rows of any shape are flattened. The width changes the features, so only runs with one width can
+    share a batch.
+    """
 
     intercept: str = setting(_parse_intercept, static=True)
     features: str | None = setting(optional(one_of(*kernels.NAMES)), static=True)
-    width: Any = setting(optional(real(0, ends="()")))
+    width: Number | None = setting(optional(real(0, ends="()")))
     approximation: str | None = setting(optional(one_of(*kernels.COMPONENTS)), static=True)
     components: int | None = setting(optional(whole(1, 10_000)), static=True)
     degree: int | None = setting(optional(whole(1, 10)), static=True)
 
-    # The width changes the features, so only runs with one width can share them.
-    shared_in_batch: ClassVar[bool] = True
+    columns = None
+    is_on_host = False
+    label = ""
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether b is fitted."""
+        return self.intercept != "none"
+
+    def paired_with(self, objective: Objective) -> Self:
+        """This model, which has one output whatever the objective."""
+        return self
 
     def check(self) -> None:
         """Refuse settings that would have no effect."""
@@ -57,9 +75,15 @@ class Linear:
         components = self.components or kernels.COMPONENTS[approximation]
         return kernels.Kernel(str(self.features), approximation, components, self.degree or 3)
 
-    def size(self, data: Data) -> int:
+    def size(self, row_shape: tuple[int, ...]) -> int:
         """The number of features that get a weight."""
-        return self._kernel().components if self.features else math.prod(data.x.shape[1:])
+        return self._kernel().components if self.features else math.prod(row_shape)
+
+    def shapes(self, x: jax.ShapeDtypeStruct) -> tuple[LinearParams, jax.ShapeDtypeStruct]:
+        """The shapes of the parameters and of φ, for rows like these."""
+        size = self.size(x.shape[1:])
+        params = (jax.ShapeDtypeStruct(shape, x.dtype) for shape in [(size,), ()])
+        return LinearParams._make(params), jax.ShapeDtypeStruct((x.shape[0], size), x.dtype)
 
     def fit_map(self, data: Data, key: Array) -> kernels.FeatureMap | None:
         """The kernel's feature map, if there is one."""
@@ -70,11 +94,12 @@ class Linear:
         x = x if x.ndim == 2 else x.reshape(len(x), -1)
         return x if feature_map is None else kernels.transform(self._kernel(), feature_map, x)
 
-    def apply(self, features: LinearFeatures, params: LinearParams, x: Array) -> Array:
+    def apply(self, features: LinearFeatures, params: LinearParams, x: Values) -> Array:
         """The scores of the rows of `x`."""
 
         def of(rows: Array) -> Array:
             centred = self.transform(features.kernel, rows) - features.centre
             return jnp.inner(params.weights, centred, precision="highest") + params.offset
 
-        return of(x) if features.kernel is None else map_rows(of, x, kernels.ROWS_AT_ONCE)
+        rows = jnp.asarray(x)
+        return of(rows) if features.kernel is None else map_rows(of, rows, kernels.ROWS_AT_ONCE)

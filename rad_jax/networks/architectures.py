@@ -1,9 +1,7 @@
-"""Configurable networks, and the paper's four by name. All are Flax linen modules.
-
-Each maps rows to one score a row, and takes `train` to switch batch norm and dropout.
-"""
+"""The built-in networks. Each sows its last hidden layer as "features", for objectives to use."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -17,7 +15,30 @@ PixelMoments = tuple[Sequence[float], Sequence[float]]
 """The means and the standard deviations of pixels: one of each, or one a channel."""
 
 
-class MLP(nn.Module):
+class Traits(NamedTuple):
+    """How a built-in network wants its inputs.
+
+    Attributes:
+        standardize: Whether a fit should centre and scale them by the training rows.
+        pixel_moments: The fixed moments that it standardises them by itself, if any.
+        pools_pictures: Whether it has `LeNet`'s convolutions, which take the channel to be last.
+    """
+
+    standardize: bool = False
+    pixel_moments: PixelMoments | None = None
+    pools_pictures: bool = False
+
+
+class BuiltIn(nn.Module):
+    """The base of the networks here, by which a fit knows them and their subclasses."""
+
+    @nn.nowrap
+    def traits(self) -> Traits:
+        """What a fit needs to know of it."""
+        raise NotImplementedError
+
+
+class MLP(BuiltIn):
     """Dense layers on flattened rows.
 
     Attributes:
@@ -50,10 +71,16 @@ class MLP(nn.Module):
             if self.batch_norm:
                 x = Norm(affine=self.bias)(x, train)
             x = nn.Dropout(self.dropout, deterministic=not train)(self.activation(x))
+        self.sow("intermediates", "features", x)
         return _output(x, self.outputs, self.bias, self.initial_weights)
 
+    @nn.nowrap
+    def traits(self) -> Traits:
+        """What a fit needs to know of it."""
+        return Traits(self.standardize, self.pixel_moments)
 
-class LeNet(nn.Module):
+
+class LeNet(BuiltIn):
     """5×5 convolutions with 2×2 max pooling, then dense layers. It has no biases.
 
     Every hidden layer has batch norm, with no scale or shift, and a leaky ReLU. The default sizes
@@ -85,10 +112,16 @@ class LeNet(nn.Module):
             x = nn.leaky_relu(
                 Norm(epsilon=self.epsilon)(_dense(drop(x), width, False, style), train)
             )
+        self.sow("intermediates", "features", x)
         return _output(drop(x), self.outputs, False, style)
 
+    @nn.nowrap
+    def traits(self) -> Traits:
+        """What a fit needs to know of it."""
+        return Traits(False, self.pixel_moments, bool(self.channels))
 
-class AllConvolutional(nn.Module):
+
+class AllConvolutional(BuiltIn):
     """The paper's network for CIFAR-10.
 
     Attributes:
@@ -115,8 +148,13 @@ class AllConvolutional(nn.Module):
             x = nn.relu(Norm(affine=True)(x, train))
         return MLP(self.widths, initial_weights=self.initial_weights)(x, train)
 
+    @nn.nowrap
+    def traits(self) -> Traits:
+        """What a fit needs to know of it."""
+        return Traits(False, self.pixel_moments)
 
-class Sphere(nn.Module):
+
+class Sphere(BuiltIn):
     """A score that grows with the distance from a centre, in a learned space.
 
     Training draws normal rows to the centre. So a row unlike any that was seen tends to land far
@@ -142,8 +180,14 @@ class Sphere(nn.Module):
         for width in self.widths:
             features = nn.relu(nn.Dense(width)(features))
         point = nn.Dense(self.size)(features) + nn.Dense(self.size, use_bias=False)(flat)
+        self.sow("intermediates", "features", point)
         distance = jnp.sqrt((point**2).mean(1) + 1e-3)
         return 4 * (distance - 1) + self.param("offset", nn.initializers.zeros, ())
+
+    @nn.nowrap
+    def traits(self) -> Traits:
+        """What a fit needs to know of it."""
+        return Traits(self.standardize, None, bool(self.channels))
 
 
 def _standardized(x: Array, moments: PixelMoments | None) -> Array:
@@ -207,13 +251,35 @@ PAPER: dict[str, nn.Module] = {
 
 
 def get(name: str) -> nn.Module:
-    """One of the paper's networks."""
+    """Look up one of the paper's networks.
+
+    Args:
+        name: One of the keys of `PAPER`.
+
+    Returns:
+        The module.
+
+    >>> get("mnist_lenet").channels
+    (8, 4)
+    """
     refuse_unknown("network", [name], PAPER)
     return PAPER[name]
 
 
 def default(row_shape: tuple[int, ...], embeds: bool = False) -> nn.Module:
-    """The network that `rad.deep()` uses for rows of this shape; if `embeds`, for Deep SAD."""
+    """The network that `rad.deep()` uses if it is given none.
+
+    Args:
+        row_shape: The shape of one row. Pictures get convolutions.
+        embeds: Whether the objective has a head, as Deep SAD has. The network then has 32 outputs
+            and no biases.
+
+    Returns:
+        The module.
+
+    >>> default((28, 28, 1)).channels, default((20,), embeds=True).outputs
+    ((8, 16), 32)
+    """
     if embeds and is_image(row_shape):
         return LeNet((8, 16), (), outputs=32)
     if embeds:

@@ -6,16 +6,18 @@ That keeps vector units full however few the channels are, and under vmap it sta
 """
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from rad_jax.core.arrays import PyTree
 from rad_jax.runtime.devices import on_cpu
 
 STRIP_WINDOWS = 16
+Saved = tuple[Array, ...]
+"""What the forward pass keeps for the backward one."""
 Pooled = tuple[Array, Array, Array]
 
 
@@ -74,7 +76,7 @@ def _corners(x: Array) -> np.ndarray:
     return 2 * np.indices((x.shape[0] // 2 - 2, x.shape[1] // 2 - 2, 1, 1)).reshape(4, -1).T
 
 
-def _patch(x: Array, corner: Any) -> Array:
+def _patch(x: Array, corner: Array) -> Array:
     patch = lax.dynamic_slice(x, corner, (6, 6, *x.shape[2:]), allow_negative_indices=False)
     return patch.reshape(-1, x.shape[-1])
 
@@ -84,8 +86,8 @@ def _convolved(x: Array, matrix: Array, corner: Array) -> Array:
     return lax.dot_general(matrix, _patch(x, corner), (((0,), (0,)), ((), ())))
 
 
-def _forward(x: Array, matrix: Array) -> tuple[Pooled, Any]:
-    def window(sums: Any, corner: Any) -> tuple[Any, Any]:
+def _forward(x: Array, matrix: Array) -> tuple[Pooled, Saved]:
+    def window(sums: tuple[Array, Array], corner: Array) -> tuple[tuple[Array, Array], PyTree]:
         full = _convolved(x, matrix, corner)
         parts = jnp.split(full, 4)
         pooled = _largest(*parts)
@@ -96,17 +98,17 @@ def _forward(x: Array, matrix: Array) -> tuple[Pooled, Any]:
         return sums, (pooled, winner, kept)
 
     zeros = jnp.zeros((matrix.shape[1] // 4, x.shape[-1]), jnp.result_type(x, matrix))
-    sums, (pooled, winners, kept) = lax.scan(window, (zeros, zeros), _corners(x))
+    sums, (pooled, winners, kept) = lax.scan(window, (zeros, zeros), jnp.asarray(_corners(x)))
     mean, square = (total.mean(1) / (4 * len(pooled)) for total in sums)
     return (pooled, mean, square), (x, matrix, winners, kept)
 
 
-def _backward(saved: Any, cotangents: Pooled) -> tuple[Array, Array]:
+def _backward(saved: Saved, cotangents: Pooled) -> tuple[Array, Array]:
     x, matrix, winners, kept = saved
     count = 4 * len(winners) * x.shape[-1]
     d_mean, d_square = (jnp.tile(d, 4)[:, None] / count for d in cotangents[1:])
 
-    def window(gradients: tuple[Array, Array], item: Any) -> Any:
+    def window(gradients: tuple[Array, Array], item: PyTree) -> tuple[tuple[Array, Array], None]:
         (d_x, d_matrix), (corner, winner, full, d_pooled) = gradients, item
         full = _convolved(x, matrix, corner) if full is None else full
         routed = jnp.where(winner == jnp.arange(4, dtype=jnp.int8)[:, None, None], d_pooled, 0)

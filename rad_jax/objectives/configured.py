@@ -1,167 +1,240 @@
-"""What a fit minimises, apart from the penalty: rAD's risks and those of its rivals.
+"""A risk together with the values of its settings: the first of a recipe's four parts."""
 
-All but Deep SAD and DevNet are a plain part plus a bracket, both linear in four means of the loss:
-P+, N-, and the pool's and one labeled group's cost of the same label. For rAD those last two are U+
-and N+. PU learning mirrors it, with U- and P-.
-"""
-
-from dataclasses import replace
-from typing import Any, Self
+import math
+import numbers
+from collections import OrderedDict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from rad_jax import losses, risks
-from rad_jax.core import checks
-from rad_jax.core.data import Groups
-from rad_jax.core.settings import optional, part, real, refuse_unknown, setting
+from rad_jax.core import checks, row_values, settings
+from rad_jax.core.arrays import ArrayInput, Number
+from rad_jax.core.data import Data
+from rad_jax.core.groups import Group, Groups, GroupSizes
+from rad_jax.core.interfaces import BatchSize, Head, LinearInMeans, Settings, Terms
+from rad_jax.core.settings import Fixed
+from rad_jax.core.step import Step
+from rad_jax.objectives import catalog
+from rad_jax.objectives.definition import Risk, parser_of
 
-RAD = ("unbiased", "nonnegative", "absolute", "corrective")
-PU = ("upu", "nnpu")
-OWN_LOSS = ("deep_sad", "devnet")
-NAMES = (*RAD, "supervised", *PU, *OWN_LOSS)
-DEVNET_MARGIN = 5
+SHARED_SETTINGS = {
+    "loss": (losses.logistic, losses.modified_huber),
+    "a": (),
+    "anomaly_prior": (0.2, float(np.float32(0.2))),
+    "eta": (),
+}
+"""The settings that recipes take whatever the risk, where None means the risk's own default. A risk
+that has no use for one refuses it, unless it has one of these values, which are usual defaults."""
+
+_ANY_NUMBER = settings.real(-math.inf, math.inf, "[]")
 
 
-def _parse_risk(name: str, risk: Any) -> Any:
-    risk = {risks.nonnegative_risk: "nonnegative", risks.unbiased_risk: "unbiased"}.get(risk, risk)
-    if not callable(risk):
-        refuse_unknown(name, [risk], NAMES)
-    return risk
+@dataclass(frozen=True)
+class ConfiguredRisk:
+    """Meets `interfaces.Objective`, for any risk that `rad.objective` made.
 
+    Attributes:
+        risk: The function and its abilities.
+        values: Its settings: numbers, a `losses.Choice`, None, or anything else as `Fixed`.
+        exact_loss: In a shallow recipe, the default loss of the risks that are solved exactly.
+        chosen: The settings that the user gave, which therefore outlast a change of risk. JAX's
+            tree functions forget it, so that it never causes a new trace.
+    """
 
-@part
-class Objective:
-    """A risk by name, with its loss and its numbers, or the user's own function. See `rad.deep`."""
+    risk: Risk
+    values: Mapping[str, Any]
+    exact_loss: losses.Loss | None = None
+    chosen: frozenset[str] = field(default=frozenset(), compare=False)
 
-    loss: losses.Choice = setting(losses.Choice.parse)
-    a: Any = setting(risks.parse_a)
-    anomaly_prior: Any = setting(risks.parse_prior)
-    risk: Any = setting(_parse_risk, static=True)
-    eta: Any = setting(optional(real(0, ends="()")))
+    @classmethod
+    def of(
+        cls, risk: object, given: Mapping[str, object], exact_loss: losses.Loss | None = None
+    ) -> Self:
+        """A user's risk, with those of `given` that are its settings, and defaults for the rest."""
+        blank = cls(catalog.parse(risk), {}, exact_loss)
+        defaults = {name: blank._default(name) for name in blank.risk.defaults}
+        return replace(blank, values=defaults).with_settings(given)
+
+    @property
+    def name(self) -> str:
+        """What tables and messages call it."""
+        return self.risk.name
+
+    @property
+    def head(self) -> Head | None:
+        """How outputs become scores, or None if the model's one output is the score."""
+        return self.risk.head
+
+    @property
+    def linear_form(self) -> LinearInMeans | None:
+        """Its structure, if it is linear in group means."""
+        return self.risk.linear_form
+
+    @property
+    def is_deep_only(self) -> bool:
+        """Whether only a network's training can minimise it."""
+        return self.risk.deep_only or self.head is not None
+
+    @property
+    def arguments(self) -> Settings:
+        """The keyword arguments for the risk's function."""
+        return {name: Fixed.unwrap(self.values[name]) for name in self.risk.defaults}
+
+    @property
+    def settings(self) -> Settings:
+        """The risk as users give it, and its arguments."""
+        return {"risk": catalog.as_given(self.risk), **self.arguments}
+
+    def accepted_names(self, changes: Mapping[str, object]) -> Collection[str]:
+        """The settings of the risk that it would have after these changes."""
+        risk = catalog.parse(changes["risk"]) if "risk" in changes else self.risk
+        return {**SHARED_SETTINGS, "risk": None, **risk.defaults}
+
+    def with_settings(self, changes: Mapping[str, object]) -> Self:
+        """A copy with these changes. A new risk keeps what was chosen, and has its own defaults."""
+        if "risk" in changes and (risk := catalog.parse(changes["risk"])) != self.risk:
+            kept = {
+                k: v for k, v in self._choices().items() if k in (*SHARED_SETTINGS, *risk.defaults)
+            }
+            return self.of(risk, kept | dict(changes), self.exact_loss)
+        values, chosen = dict(self.values), set(self.chosen)
+        for name, value in changes.items():
+            if name in SHARED_SETTINGS and name not in values:
+                self._refuse_if_set(name, value)
+            elif name in SHARED_SETTINGS and value is None:
+                values[name] = self._default(name)
+                chosen.discard(name)
+            elif name in values:
+                chosen.update([name] * (value is not Fixed.unwrap(values[name])))
+                values[name] = self._parsed(name, value)
+        return type(self)(self.risk, values, self.exact_loss, frozenset(chosen))
 
     def check(self) -> None:
-        """Refuse settings that would have no effect."""
-        idle = {"a": self.a is not None and self.risk not in RAD}
-        idle["eta"] = self.eta is not None and self.risk != "deep_sad"
-        if self._has_own_loss and not checks.is_traced(self):
-            idle["loss"] = self.loss.chosen is not losses.logistic
-            idle["anomaly_prior"] = abs(self.anomaly_prior - 0.2) > 1e-6
-        if names := [name for name, is_idle in idle.items() if is_idle]:
-            raise ValueError(
-                f"risk={self.risk!r} doesn't use {' or '.join(names)}. Leave it unset."
-            )
+        """Each setting has been checked alone, and a risk declares no rule between them."""
 
-    def with_default_loss(self) -> Self:
-        """This objective with the loss that deep fits use for its risk, if none was chosen."""
-        usual = losses.sigmoid if self.risk == "nnpu" else losses.logistic  # As nnPU's authors do.
-        if not self.loss.is_default or self.loss.options == (usual,):
-            return self
-        return replace(self, loss=replace(self.loss, options=(usual,)))
+    def settled(self, sizes: GroupSizes) -> tuple[Self, dict[str, Number]]:
+        """This objective with the settings that were left to the data decided, and those."""
+        decided = {} if self.risk.settle is None else self.risk.settle(sizes, **self.arguments)
+        return replace(self, values={**self.values, **decided}), decided
 
-    def batch_layout(self, rows: int) -> int | tuple[int, int, int]:
-        """How a batch of this many rows is drawn: shuffled, or with a count from each group."""
-        if self.risk != "devnet":
+    def lacks(self, sizes: GroupSizes) -> Groups:
+        """For each group, whether this settled objective needs it and it is empty."""
+        needs = self.risk.needs(**self.arguments) if callable(self.risk.needs) else self.risk.needs
+        normal, _, unlabeled = (False if need is None else need for need in needs)
+        is_empty = Groups(*(size == 0 for size in sizes))
+        return Groups(
+            is_empty.normal & normal,
+            is_empty.anomaly,
+            is_empty.unlabeled & (unlabeled | is_empty.normal),
+        )
+
+    def remedy(self, group: Group) -> str:
+        """What a user can do whose data lacks this group."""
+        return self.risk.remedies[group] or "Add some, or choose another risk."
+
+    def batch_counts(self, rows: int) -> BatchSize:
+        """How to draw a batch, if the user gave only its number of rows."""
+        if self.risk.batch_counts is None:
             return rows
-        normal = max(rows // 4, 1)  # As its authors do, it fills half of each batch with anomalies.
-        return normal, rows // 2, max(rows - rows // 2 - normal, 1)
+        normal, anomaly, unlabeled = map(int, self.risk.batch_counts(rows))
+        return normal, anomaly, unlabeled
 
-    @property
-    def _has_own_loss(self) -> bool:
-        return callable(self.risk) or self.risk in OWN_LOSS
+    def evaluate(self, step: Step) -> tuple[Array, Terms]:
+        """The scalar to descend, and the terms to record, of which the first is "risk"."""
+        arguments = self.arguments
+        settings.refuse_unset(f"risk={self.name!r}", arguments)
+        try:
+            outcome = self.risk.function(step, **arguments)
+        except (TypeError, IndexError) as error:
+            if traced := [name for name, value in arguments.items() if isinstance(value, Array)]:
+                error.add_note(
+                    f"The settings {traced} of {self.name} are traced floats. If one must be a "
+                    "plain number, such as a size, name it in rad.objective(..., static=[...])."
+                )
+            raise
+        value, terms = (
+            outcome if isinstance(outcome, tuple) and len(outcome) == 2 else (outcome, {})
+        )
+        terms = terms._asdict() if isinstance(terms, risks.RiskTerms) else terms
+        if not isinstance(terms, Mapping):
+            raise TypeError(f"{self.name} must return a scalar, or that and a dict of scalars.")
+        value = self._scalar("its value", value, step)
+        recorded = {str(k): self._scalar(f"its term {k!r}", v, step) for k, v in terms.items()}
+        return value, OrderedDict({"risk": value} | recorded)  # JAX would sort a plain dict.
 
-    @property
-    def mirrored(self) -> bool:
-        """Whether the last two means are U- and P-."""
-        return self.risk in PU
-
-    @property
-    def clipped(self) -> bool:
-        """Whether a negative bracket counts as zero."""
-        return self.risk in ("nonnegative", "corrective", "nnpu")
-
-    def settled(self, sizes: Array) -> Self:
-        """This objective with `a` decided, for data with these three group sizes."""
-        usual = risks.UNBIASED_A if self.risk == "unbiased" else risks.NONNEGATIVE_A
-        a = risks.settle_a(self.a, usual, sizes[0] > 0, sizes[2] > 0)
-        return replace(self, a=a if self.risk in RAD else 0.0)
-
-    def lacks_group(self, sizes: Array) -> Array:
-        """Whether a group that this settled objective needs is empty."""
-        normal, anomaly, unlabeled = sizes == 0
-        if self._has_own_loss:
-            return anomaly | (normal & unlabeled)
-        return anomaly | (normal & (self.a < 1)) | (unlabeled & ((self.a > 0) | self.mirrored))
-
-    def parts(self, means: Any, sizes: Array) -> tuple[Array, Array]:
-        """The plain part and the weighted bracket of a settled objective, from the four means."""
-        if not self.mirrored:
-            terms = risks.terms_of(means, self.anomaly_prior)
-            return risks.labeled_part(terms, self.a, self.anomaly_prior), self.a * terms.bracket
-        normal, anomaly, unlabeled, normal_as_anomaly = means
-        share, pp = sizes[1] / (sizes[1] + sizes[2]), 1 - self.anomaly_prior  # N joins U.
-        return pp * normal, share * anomaly + (1 - share) * unlabeled - pp * normal_as_anomaly
-
-    def coefficients(self, sizes: Array) -> tuple[Array, Array]:
-        """The weights of the four means in the plain part and in the bracket."""
-        return jax.vmap(lambda means: self.parts(means, sizes))(jnp.eye(4))
-
-    @property
-    def records(self) -> tuple[str, ...]:
-        """The names of what `on_batch` records."""
-        if callable(self.risk):
-            return ("risk",)
-        if self.risk in OWN_LOSS:
-            return "risk", "normal", "anomaly", "unlabeled"
-        fourth = "normal_as_anomaly" if self.mirrored else "anomaly_as_normal"
-        return "risk", "normal", "anomaly", "unlabeled", fourth, "bracket", "clipped"
-
-    def on_batch(
-        self, scores: Array, groups: Groups, sizes: Array, shuffled: bool = False
-    ) -> tuple[Array, Array]:
-        """What a step descends, and the records, on a batch from data with these group sizes.
-
-        A `shuffled` batch often misses a small group. So that the group keeps its weight, its mean
-        counts in proportion to the rows that were drawn. A risk that treats a negative bracket
-        apart is defined on each batch's own means, as in the code of rAD's authors.
-        """
-        presence = jnp.ones(3)
-        if shuffled and not (self.clipped or self.risk == "absolute"):
-            presence = jnp.stack(groups).mean(1) * sizes.sum() / jnp.maximum(sizes, 1)
-        if callable(self.risk):
-            if jnp.shape(value := self.risk(scores, groups)) != ():
-                raise ValueError("risk must be a function of (scores, groups) to one number.")
-            return value, jnp.stack([value])
-        if self.risk in OWN_LOSS:
-            records = self._with_own_loss(scores, groups, sizes, presence)
-            return records[0], records
-        means = self.loss.switch(lambda f: risks.four_means(scores, groups, f, self.mirrored))
-        of_means = (0, 1, 2, 0 if self.mirrored else 1)
-        means = [mean * presence[group] for mean, group in zip(means, of_means, strict=True)]
-        plain, bracket = self.parts(means, sizes)
-        treated = abs(bracket) if self.risk == "absolute" else bracket
-        risk = plain + (jnp.maximum(bracket, 0) if self.clipped else treated)
-        corrects = (bracket < 0) & (self.risk in ("corrective", "nnpu"))
-        shown = bracket if self.mirrored else risks.terms_of(means, self.anomaly_prior).bracket
-        return jnp.where(corrects, -bracket, risk), jnp.stack([risk, *means, shown, bracket < 0])
-
-    def _with_own_loss(self, scores: Array, groups: Groups, sizes: Array, presence: Array) -> Array:
-        costs: tuple[losses.Elementwise, losses.Elementwise]
-        if self.risk == "deep_sad":  # The score is a squared distance, and rows count equally.
-            eta = 1.0 if self.eta is None else self.eta
-            costs = lambda d: d, lambda d: 1 / (d + 1e-6)
-            weights = jnp.stack([eta, eta, 1]) * sizes / sizes.sum()
-        else:  # The anomalies count for half.
-            costs = jnp.abs, lambda s: jax.nn.relu(DEVNET_MARGIN - s)
-            weights = (sizes / (sizes[0] + sizes[2])).at[1].set(1) / 2
-        means = [risks.group_mean(costs[g == 1], scores, mask) for g, mask in enumerate(groups)]
-        terms = presence * jnp.stack(means)
-        return jnp.stack([(weights * terms).sum(), *terms])
-
-    def value(self, scores: Any, groups: Groups) -> Array:
-        """The risk of these scores, of shape (n,) or (n, 1)."""
+    def value(self, scores: ArrayInput, groups: Groups, weights: ArrayInput | None = None) -> Array:
+        """The risk of these scores, of shape (n,) or (n, 1), if it needs nothing else."""
         scores = risks.as_scores(scores)
-        groups = risks.checked_groups(groups, len(scores))
-        sizes = jnp.stack(groups).sum(1)
-        return self.settled(sizes).on_batch(scores, groups, sizes)[1][0]
+        counted = None if weights is None else row_values.as_weights(weights, len(scores))
+        masks, groups = risks.checked_groups(groups, len(scores)), groups.checked(len(scores))
+        if any(mask.dtype != bool for mask in masks):  # Traced numbers in masks are weights.
+            counted = jnp.stack(masks).sum(0) * (1 if counted is None else counted)
+        rows = Data(jnp.zeros((len(scores), 0)), groups, weights=counted)
+        sizes, key = groups.sizes(counted), jax.random.key(0)
+        step = Step.on(rows, scores, self._refuse_to_score, key=key, params=None, sizes=sizes)
+        return self.settled(sizes)[0].evaluate(step)[1]["risk"]
+
+    def _refuse_to_score(self, x: Array, *, train: bool = True) -> NoReturn:
+        raise ValueError(f"{self.name} runs the model, so scores alone don't give its value.")
+
+    def _scalar(self, what: str, value: object, step: Step) -> Array:
+        if not isinstance(value, Array | np.ndarray | np.generic | float | int) or np.ndim(value):
+            raise ValueError(
+                f"risk={self.name!r} must reduce a batch to one number, but {what} is "
+                f"{jax.tree.map(jnp.shape, value)} in shape. Take a mean, as with step.mean."
+            )
+        return jnp.asarray(value, step.scores.dtype)
+
+    def _default(self, name: str) -> object:
+        if name == "loss" and self.exact_loss and self.linear_form:
+            return losses.Choice.parse(name, self.exact_loss)
+        return self._parsed(name, self.risk.defaults[name])
+
+    def _parsed(self, name: str, value: object) -> object:
+        if value is None or value is settings.REQUIRED:
+            return value and Fixed(value)
+        if name == "loss":
+            return losses.Choice.parse(name, value)
+        is_scalar = (
+            isinstance(value, np.ndarray | Array) and value.ndim == 0 and value.dtype != bool
+        )
+        is_number = is_scalar or (isinstance(value, numbers.Real) and not isinstance(value, bool))
+        if name in self.risk.ranges:
+            parsed = parser_of(self.risk.ranges[name])(name, value)
+        elif name == "anomaly_prior":
+            parsed = risks.parse_prior(name, value)
+        else:
+            parsed = _ANY_NUMBER(name, value) if is_number else None
+        return parsed if is_number and name not in self.risk.static else Fixed(value)
+
+    def _choices(self) -> dict[str, object]:
+        """The settings that were given, or that differ from their defaults."""
+        return {
+            name: Fixed.unwrap(value)
+            for name, value in self.values.items()
+            if name in self.chosen or checks.is_traced(value) or value != self._default(name)
+        }
+
+    def _refuse_if_set(self, name: str, value: object) -> None:
+        if isinstance(value, losses.Choice) and not checks.is_traced(value):
+            value = value.chosen
+        elif name == "loss" and isinstance(value, str):
+            value = losses.get(value)
+        if value is not None and (checks.is_traced(value) or value not in SHARED_SETTINGS[name]):
+            raise ValueError(f"risk={self.name!r} doesn't use {name}. Leave it unset.")
+
+
+jax.tree_util.register_pytree_with_keys(
+    ConfiguredRisk,
+    lambda part: (
+        [(jax.tree_util.GetAttrKey("values"), part.values)],
+        (part.risk, part.exact_loss),
+    ),
+    lambda fixed, held: ConfiguredRisk(fixed[0], next(iter(held)), fixed[1]),
+)

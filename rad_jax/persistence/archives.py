@@ -4,14 +4,14 @@ import contextlib
 import json
 import zipfile
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
+from rad_jax.io.codec import Stored
 from rad_jax.io.locations import PathLike, locate, writing
 from rad_jax.persistence import migrations
 
-VERSIONS = {"model": 2, "checkpoint": 2, "sweep": 1, "chunk": 2}
+VERSIONS = {"model": 3, "checkpoint": 3, "sweep": 1, "chunk": 3}
 """Each kind of file, and the version of its format that this release writes."""
 
 _SYMPTOMS = (
@@ -24,7 +24,9 @@ class DamagedFileError(ValueError):
     """A file is cut short, altered, or not ours."""
 
 
-def write(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+def write(
+    path: PathLike, kind: str, header: Mapping[str, object], arrays: Mapping[str, np.ndarray]
+) -> None:
     """Write a file whole, or leave what was there."""
     text = json.dumps({"format": f"rad_jax {kind}", "version": VERSIONS[kind], **header})
     with writing(locate(path)) as file, zipfile.ZipFile(file, "w") as archive:
@@ -34,7 +36,7 @@ def write(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[
 
 
 @contextlib.contextmanager
-def read(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
+def read(path: PathLike, kind: str) -> Iterator[tuple[Stored, Mapping[str, np.ndarray]]]:
     """A file's header, as today's version has it, and its arrays, which load when asked for.
 
     If the block trips on what the file holds, that too is reported as damage.

@@ -1,10 +1,12 @@
 """The readers of earlier formats. Each turns a file's contents into those of today's version."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import TypeAlias, cast
 
 import numpy as np
+
+from rad_jax.models.variables import Path, Variables
 
 Json: TypeAlias = "dict[str, Json] | list[Json] | str | float | None"
 Arrays = Mapping[str, np.ndarray]
@@ -19,7 +21,39 @@ def upgrade(kind: str, header: dict[str, Json], arrays: Arrays) -> Arrays:
         added = _add_detector_state(header, arrays)
     if header["version"] == 1 and kind == "checkpoint":
         header["behaviour"] = None
+    if header["version"] in (1, 2) and kind in ("model", "chunk"):
+        _generalise_networks(header)
     return ChainMap(added, cast(MutableMapping[str, np.ndarray], arrays)) if added else arrays
+
+
+def earlier_arguments(given: Mapping[str, object]) -> list[dict[str, object]]:
+    """A deep recipe's arguments, as checkpoints before version 3 may have identified them.
+
+    Every risk then had a loss and a prior, used or not, and Deep SAD's `eta` could be unset.
+    """
+    padded = {"loss": "logistic", "anomaly_prior": 0.2, **given}
+    return [padded, *([padded | {"eta": None}] if given.get("eta") == 1 else [])]
+
+
+def with_paths(start: Variables, params: Iterable[Path], state: Iterable[Path]) -> Variables:
+    """Before version 3, the `start` of a user's own module was a list of all its arrays. Only the
+    module itself can say what their paths are."""
+    if not isinstance(start.params, list):
+        return start
+    return start._replace(
+        params=dict(zip(params, start.params, strict=True)),
+        state=dict(zip(state, start.state, strict=True)),
+    )
+
+
+def _generalise_networks(header: Json) -> None:
+    """Before version 3, the only head was Deep SAD's centre, and scoring needed only the model."""
+    for node in _nodes(header):
+        match node:
+            case {"class": "Variables", "fields": dict(fields)}:
+                fields["head"] = fields.pop("centre")
+            case {"class": "Absent", "fields": dict(fields)}:
+                fields["is_needed_to_score"] = fields["setting"] == "model"
 
 
 def _nodes(node: Json) -> Iterator[Json]:

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rad_jax.core import checks
-from rad_jax.core.data import Groups
+from rad_jax.core.arrays import ArrayInput
+from rad_jax.core.groups import Groups
 from rad_jax.core.settings import real
 from rad_jax.priors import checking
 
@@ -27,7 +27,7 @@ class PriorEstimate(NamedTuple):
     threshold: float
 
 
-def estimate_prior(scores: ArrayLike, groups: Groups, delta: float = 0.1) -> PriorEstimate:
+def estimate_prior(scores: ArrayInput, groups: Groups, delta: float = 0.1) -> PriorEstimate:
     """The share of anomalies in the pool, by the estimator that `Detector` uses.
 
     It takes the chance of an anomaly to be a logistic curve of the score. The checked rows may have
@@ -37,6 +37,9 @@ def estimate_prior(scores: ArrayLike, groups: Groups, delta: float = 0.1) -> Pri
         scores: Of rows that the model wasn't fitted on. Training rows' scores bias it downwards.
         groups: Their groups.
         delta: The interval's chance of failing.
+
+    Returns:
+        The `estimate`, an interval from `low` to `high`, and the `threshold` where it starts.
 
     >>> scores = np.random.default_rng(0).normal(size=2100) + 6 * (np.arange(2100) < 500)
     >>> is_checked = np.arange(2100) < 100

@@ -1,21 +1,24 @@
 """The paper's protocol for images."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from rad_jax.core import checks, pixels, settings
-from rad_jax.core.data import Data, Groups, Split, scoring_rows
+from rad_jax.core.arrays import ArrayInput, Values
+from rad_jax.core.data import Data
+from rad_jax.core.groups import Groups
 from rad_jax.core.settings import real, setting
-from rad_jax.protocols.task import Task
+from rad_jax.core.splits import Split, scoring_rows
+from rad_jax.protocols.task import SplitProtocol
+from rad_jax.runtime import programs
 
 
 @dataclass(frozen=True, eq=False)
-class Images(Task):
+class Images(SplitProtocol):
     """See `images`. The pixels are held once, on the device."""
 
     x_train: Array = field(repr=False)
@@ -23,7 +26,7 @@ class Images(Task):
     x_test: Array = field(repr=False)
     y_test: np.ndarray = field(repr=False)
     brightest: float = field(repr=False)
-    normal_class: Any = setting(lambda _, value: value)
+    normal_class: Hashable = setting(lambda _, value: value)
     anomaly_fraction: float = setting(real(0, 1, "()"))
     labeled_fraction: float = setting(real(0, 1, "(]"))
 
@@ -32,11 +35,16 @@ class Images(Task):
         if self.normal_class is not None:
             settings.refuse_unknown("normal_class", [self.normal_class], self._classes()[0])
 
-    def _classes(self) -> tuple[list[Any], np.ndarray]:
+    def count_rows(self) -> int:
+        """How many training images there are."""
+        return len(self.y_train)
+
+    def _classes(self) -> tuple[list[Hashable], np.ndarray]:
         classes, counts = np.unique(self.y_train, return_counts=True)
         return classes.tolist(), counts
 
     def draw(self, rng: np.random.Generator, seed: int) -> Split:
+        """The split in which the class for this seed is normal."""
         classes, counts = self._classes()
         normal = classes[seed % len(classes)] if self.normal_class is None else self.normal_class
         is_normal = self.y_train == normal
@@ -55,19 +63,19 @@ class Images(Task):
         padding = counts.max() - size
         rows = np.concatenate([good[:n_good], bad[:n_bad], pool, np.full(padding, good[0])])
         group = np.repeat(np.arange(4), [n_good, n_bad, len(pool), padding])
-        groups = Groups(group == 0, group == 1, group == 2)
+        groups = Groups.of_codes(group)
         head = min(round(self.labeled_fraction * len(rows)) + 3, len(rows))
         data = Data(_pixels(self.x_train, rows, self.brightest), groups, head)
-        return Split(data, self.x_test, self.y_test != normal)
+        return Split(self.carrying(data, rows), self.x_test, self.y_test != normal)
 
 
 def images(
-    x_train: Any,
-    y_train: Any,
-    x_test: Any,
-    y_test: Any,
+    x_train: ArrayInput,
+    y_train: ArrayInput,
+    x_test: ArrayInput,
+    y_test: ArrayInput,
     *,
-    normal_class: Any = None,
+    normal_class: Hashable = None,
     anomaly_fraction: float = 0.05,
     labeled_fraction: float = 0.05,
 ) -> Images:
@@ -84,6 +92,14 @@ def images(
         normal_class: By default it cycles with the seed, so ten seeds cover ten classes.
         anomaly_fraction: The share of anomalies in the training set.
         labeled_fraction: The share of the training set that is labeled.
+
+    Returns:
+        The task: a function from a key to a `Split`, whose three settings are keys of a grid.
+
+    >>> import jax
+    >>> x, y = np.zeros((60, 8, 8)), np.arange(60) % 3
+    >>> images(x, y, x[:9], y[:9], normal_class=2)(jax.random.key(0)).train.x.shape
+    (20, 8, 8, 1)
     """
     train = checks.as_rows("x_train", x_train)
     test = scoring_rows("x_test", x_test, train.shape[1:], None, pixels.brightness(train))
@@ -108,10 +124,10 @@ def images(
         anomaly_fraction,
         labeled_fraction,
     )
-    return settings.update(task, settings.current(task))
+    return task.checked()
 
 
-@jax.jit
-def _pixels(x: Array, rows: Array, brightest: float) -> Array:
+@programs.jit
+def _pixels(x: Values, rows: Values, brightest: float) -> Array:
     chosen = jnp.take(x, rows, axis=0, mode="clip").astype(checks.float_type()) / brightest
     return chosen[..., None] if chosen.ndim == 3 else chosen

@@ -2,18 +2,20 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rad_jax.core import checks, settings, wild_rows
-from rad_jax.core.data import Data, Groups, Split
+from rad_jax.core import checks, scaling, wild_rows
+from rad_jax.core.arrays import ArrayInput, Values
+from rad_jax.core.data import Data
+from rad_jax.core.groups import Groups
 from rad_jax.core.settings import real, setting, whole
-from rad_jax.protocols.task import Task
+from rad_jax.core.splits import Split
+from rad_jax.protocols.task import SplitProtocol
+from rad_jax.runtime import programs
 
 LARGEST_CONDITIONED = 1e12
 """A wild value is cut to this many times its column's spread, so that its square fits float32."""
@@ -27,7 +29,7 @@ class _Chosen(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Table(Task):
+class _Table(SplitProtocol):
     """What the protocols for tables share. The rows are held once, on the device."""
 
     x: Array = field(repr=False)
@@ -42,7 +44,12 @@ class _Table(Task):
         """Which of the `seen` rows are labeled and which are tested on: as many for every key."""
         raise NotImplementedError
 
+    def count_rows(self) -> int:
+        """How many rows the table has."""
+        return len(self.is_anomaly)
+
     def draw(self, rng: np.random.Generator, seed: int) -> Split:
+        """A split with the labeled rows first, standardised by its training part."""
         seen, unseen = np.flatnonzero(~self.is_unseen), np.flatnonzero(self.is_unseen)
         training = min(max(len(seen) - round(self.test_fraction * len(seen)), 2), len(seen) - 1)
         labeled, tested = self._choose(rng, seen, training)
@@ -58,7 +65,7 @@ class _Table(Task):
         data = Data(
             x_train, Groups(~anomaly & ~unlabeled, anomaly, unlabeled), len(labeled), full=True
         )
-        return Split(data, x_test, self.is_anomaly[test])
+        return Split(self.carrying(data, train), x_test, self.is_anomaly[test])
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +83,7 @@ class Tabular(_Table):
         return _Chosen(labeled, _some(rng, is_other, len(seen) - training))
 
 
-def _parse_amount(name: str, amount: Any) -> int | float:
+def _parse_amount(name: str, amount: object) -> int | float:
     is_count = np.asarray(amount).dtype.kind in "iu"
     return whole(1)(name, amount) if is_count else real(0, 1, "(]")(f"{name}, as a share,", amount)
 
@@ -114,12 +121,12 @@ def _some(rng: np.random.Generator, among: np.ndarray, count: int) -> np.ndarray
 
 
 def tabular(
-    x: Any,
-    is_anomaly: Any,
+    x: ArrayInput,
+    is_anomaly: ArrayInput,
     *,
     labeled_fraction: float = 0.05,
     test_fraction: float = 0.3,
-    unseen: Any = None,
+    unseen: ArrayInput | None = None,
 ) -> Tabular:
     """The task of the paper's Tables 5 and 6.
 
@@ -134,35 +141,51 @@ def tabular(
         unseen: A mask of anomalies that never appear in training, such as `kind == 3`. The same
             share of them as of other rows is tested on.
 
+    Returns:
+        The task: a function from a key to a `Split`, whose two fractions are keys of a grid.
+
+    >>> import jax
     >>> task = tabular(np.arange(200.0)[:, None], np.arange(200) >= 180)
     >>> train, x_test, is_anomaly = task(jax.random.key(0))
     >>> train.x.shape, int(train.groups.unlabeled.sum()), x_test.shape
     ((140, 1), 133, (60, 1))
     """
     task = Tabular(*_table(x, is_anomaly, unseen), test_fraction, labeled_fraction)
-    return settings.update(task, settings.current(task))
+    return task.checked()
 
 
 def anomalies_only(
-    x: Any,
-    is_anomaly: Any,
+    x: ArrayInput,
+    is_anomaly: ArrayInput,
     *,
     labeled_anomalies: int | float = 5,
     test_fraction: float = 0.3,
-    unseen: Any = None,
+    unseen: ArrayInput | None = None,
 ) -> AnomaliesOnly:
     """ADBench's kind of task: a few anomalies are labeled, and no normal row is.
 
     The split is stratified, so the test set keeps its share of the anomalies however many are
-    labeled. `labeled_anomalies` is a count if it is an integer, and otherwise a share of the
-    training part's anomalies. All else is as in `tabular`.
+    labeled.
+
+    Args:
+        x, is_anomaly, test_fraction, unseen: As in `tabular`.
+        labeled_anomalies: A count if it is an integer, and otherwise a share of the training part's
+            anomalies.
+
+    Returns:
+        The task: a function from a key to a `Split`, whose two numbers are keys of a grid.
+
+    >>> import jax
+    >>> task = anomalies_only(np.arange(200.0)[:, None], np.arange(200) >= 180)
+    >>> [int(size) for size in task(jax.random.key(0)).train.sizes]
+    [0, 5, 135]
     """
     task = AnomaliesOnly(*_table(x, is_anomaly, unseen), test_fraction, labeled_anomalies)
-    return settings.update(task, settings.current(task))
+    return task.checked()
 
 
 def _table(
-    x: Any, is_anomaly: Any, unseen: Any
+    x: ArrayInput, is_anomaly: ArrayInput, unseen: ArrayInput | None
 ) -> tuple[Array, np.ndarray, np.ndarray, np.ndarray]:
     rows = checks.as_rows("x", x)
     truth = np.array(checks.as_mask("is_anomaly", is_anomaly, len(rows)))
@@ -205,15 +228,13 @@ def _condition(flat: np.ndarray, is_wild: np.ndarray) -> np.ndarray:
     return conditioned
 
 
-@jax.jit
-@jax.default_matmul_precision("highest")
-def _standardize(x: Array, train: Array, test: Array, counted: Array) -> tuple[Array, Array]:
-    """The training rows and the test rows, standardised by the training rows in `counted`."""
-    take = partial(jnp.take, x, axis=0, mode="clip")
-    # The columns are centred on their medians, so the variance loses little to cancellation.
-    x_train, share = take(train), counted.astype(x.dtype) / counted.sum()
-    mean = share @ x_train
-    variance = share @ x_train**2 - mean**2
-    # A column that is constant in training carries no information, and becomes zero.
-    scale = jnp.where(variance > 1e-4 * mean**2, jax.lax.rsqrt(variance), 0)
-    return (x_train - mean) * scale, (take(test) - mean) * scale
+@programs.jit
+def _standardize(x: Array, train: Values, test: Values, counted: Values) -> tuple[Array, Array]:
+    """The training rows and the test rows, standardised by the training rows in `counted`.
+
+    A column that is constant in training carries no information, and becomes zero.
+    """
+    x_train, x_test = (jnp.take(x, rows, axis=0, mode="clip") for rows in (train, test))
+    mean, variance = scaling.moments(x_train, counted)
+    scale = scaling.inverse_spread(variance)
+    return (x_train - mean) * scale, (x_test - mean) * scale

@@ -1,39 +1,45 @@
-"""Know the user's own loss, risk, module, optimizer, schedule or augmentation by what it does.
+"""Know the user's own objective, loss, model, optimizer or augmentation by what it does.
 
 JAX caches a function's program by the function's identity, so it would miss a change to a global,
 an attribute or a file that the function reads. Here each such part is traced afresh, with its
-gradient, and its traced program is digested. Built-in parts are never traced.
+gradient, and its traced program is digested. A recipe is stamped with those digests, and shares
+programs only with recipes of the same stamp. Built-in parts are never traced.
 """
 
 import contextlib
 import dataclasses
 import itertools
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from functools import partial
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from rad_jax import losses, networks
 from rad_jax.augment import Crop
 from rad_jax.core import checks
-from rad_jax.core.data import Data, Groups
+from rad_jax.core.arrays import PyTree
+from rad_jax.core.data import Data
+from rad_jax.core.groups import GroupSizes
+from rad_jax.core.interfaces import Objective, Terms
+from rad_jax.core.step import Step
 from rad_jax.io.fingerprints import digest
 from rad_jax.models.adapters import Linen
 from rad_jax.models.network import Network
+from rad_jax.models.variables import by_path
+from rad_jax.recipes.program_digests import digest_of_program
 from rad_jax.recipes.recipe import Recipe
-from rad_jax.runtime import derivatives, programs
+from rad_jax.runtime import programs
+from rad_jax.solvers.gradient.descent import Gradient
 
-OWN_CODE = ("loss", "risk", "model", "optimizer", "schedule", "augment")
-"""The settings that can hold code which runs inside a compiled program."""
+OWN_CODE = ("model", "trainable", "optimizer", "schedule", "augment")
+"""The settings of a model or a solver that can hold code which shapes a compiled program."""
 
-Rows = jax.ShapeDtypeStruct
+Shape = jax.ShapeDtypeStruct
 _TRACE_NUMBERS = itertools.count()
 
 
@@ -41,7 +47,7 @@ class Tracer:
     """Digests the behaviour of users' parts, each once. Use a new one for each fit or sweep."""
 
     def __init__(self) -> None:
-        self._found: dict[object, tuple[Callable[[], str], str]] = {}
+        self._found: dict[Hashable, tuple[object, str]] = {}
 
     def of_recipe(self, recipe: Recipe, data: Data | None) -> dict[str, str]:
         """A digest for each setting that holds the user's code, when it is run on this data.
@@ -49,53 +55,82 @@ class Tracer:
         A loss alone needs no data.
         """
         own = own_parts(recipe)
-        rows = _batch(recipe, data) if data is not None and own.keys() - {"loss"} else None
-        return {name: self._of_part(name, part, recipe, rows) for name, part in own.items()}
+        found = {"loss": self._of_loss(own.pop("loss"))} if "loss" in own else {}
+        if not own:
+            return found
+        assert data is not None
+        rows, model = _example_rows(recipe, data), recipe.model
+        if "model" in own:
+            del own["model"]
+            found["model"] = self.of_network(recipe, rows.x)
+        for name, part in own.items():
+            context = jax.tree.structure((model, rows, part)), *jax.tree.leaves(rows)
+
+            def trace(name: str = name, part: object = part) -> str:
+                with programs.traced_apart(found.get("model")):
+                    shapes = model.shapes(rows.x) if name in _NEED_SHAPES else (None, None)
+                with _afresh():
+                    return _digest_of_part(name, part, recipe, rows, *shapes)
+
+            identity = None if name == "risk" else id(part)  # A risk's numbers are no part of it.
+            found[name] = self._once((name, identity, *context), part, trace)
+        return found
+
+    def of_network(self, recipe: Recipe, x: Shape) -> str:
+        """The digest of a deep recipe's network, on rows like these."""
+        assert isinstance(recipe.model, Network)
+        network = dataclasses.replace(recipe.model, start=None)
+
+        def trace() -> str:  # An NNX module also brings its weights.
+            weights = [leaf for leaf in jax.tree.leaves(network) if not checks.is_traced(leaf)]
+            with _afresh():
+                return digest((weights, digest_of_program(_use_network, network, _key(), x)))
+
+        return self._once(("model", id(network.model), network.head, x), network, trace)
 
     def stamp(self, recipe: Recipe, data: Data) -> str | None:
         """What must be equal for a compiled program to serve this recipe again, or None."""
         found = self.of_recipe(recipe, data)
-        options = getattr(getattr(recipe.objective, "loss", None), "options", ())
-        for place, loss in enumerate(options):  # One program holds all of a grid's losses.
-            if not _is_built_in(loss):
-                found[f"loss {place}"] = self._of_part("loss", loss, recipe, None)
         found.pop("loss", None)
+        if choice := _loss_choice(recipe):  # One program holds all of a grid's losses.
+            own = (loss for loss in choice.options if not _is_built_in(loss))
+            found |= {f"loss {place}": self._of_loss(loss) for place, loss in enumerate(own)}
         return digest(found) if found else None
 
-    def _of_part(self, name: str, part: object, recipe: Recipe, rows: Rows | None) -> str:
-        context = (
-            [recipe.model.model, recipe.model.embeds] if name in ("model", "optimizer") else []
-        )
-        key = name, id(part), rows and (rows.shape, rows.dtype), *map(id, context)
+    def _of_loss(self, loss: object) -> str:
+        assert isinstance(loss, losses.Loss)
+        return self._once(("loss", id(loss)), loss, partial(_digest_of_loss, loss))
+
+    def _once(self, key: Hashable, part: object, trace: Callable[[], str]) -> str:
         if key not in self._found:
-            trace = partial(_digest_of_part, name, part, recipe, rows)
-            # JAX recalls the inner functions of jit, scan, cond and checkpoint, but not from one
-            # XLA metadata to another. If what it recalls is outdated, a fit would be too.
-            with set_xla_metadata(rad_jax_trace=next(_TRACE_NUMBERS)):
-                self._found[key] = trace, trace()
-            if trace() != self._found[key][1]:
-                jax.clear_caches()
-                for again, _ in self._found.values():  # So that the next change shows too.
-                    again()
+            self._found[key] = part, trace()  # Holding the part keeps its id from being reused.
         return self._found[key][1]
 
 
 def own_parts(recipe: Recipe) -> dict[str, object]:
-    """The settings of a recipe that hold the user's code, by name. A stack has no one loss."""
-    given = {
-        name: getattr(part, name)
-        for part in recipe.parts
-        for name in OWN_CODE
-        if hasattr(part, name)
-    }
-    if (loss := given.pop("loss", None)) is not None and isinstance(loss.index, int):
-        given["loss"] = loss.chosen
-    return {name: part for name, part in given.items() if not _is_built_in(part)}
+    """The parts of a recipe that hold the user's traceable code, by their settings' names."""
+    if recipe.objective is None:
+        return {}
+    given = recipe.model.settings | recipe.solver.settings
+    own = {name: given[name] for name in OWN_CODE if not _is_built_in(given.get(name))}
+    choice = _loss_choice(recipe)
+    if choice and isinstance(choice.index, int) and not _is_built_in(choice.chosen):
+        own["loss"] = choice.chosen  # A stack has no one loss.
+    if not isinstance(recipe.objective.settings.get("risk"), str):
+        own["risk"] = recipe.objective
+        if recipe.objective.head is not None:
+            own["model"] = given["model"]
+    return own
 
 
 def stamped(recipe: Recipe, stamp: str | None) -> Recipe:
     """This recipe, marked so that it shares programs only with recipes of the same `stamp`."""
-    return recipe if stamp == recipe._stamp else dataclasses.replace(recipe, _stamp=stamp)
+    return recipe if stamp == recipe.stamp else dataclasses.replace(recipe, _stamp=stamp)
+
+
+def _loss_choice(recipe: Recipe) -> losses.Choice | None:
+    loss = recipe.objective and recipe.objective.arguments.get("loss")
+    return loss if isinstance(loss, losses.Choice) else None
 
 
 def _is_built_in(part: object) -> bool:
@@ -103,120 +138,118 @@ def _is_built_in(part: object) -> bool:
         return True
     if isinstance(part, Linen):
         is_ours = type(part.module).__module__ == networks.MLP.__module__
-        return is_ours and _is_built_in(getattr(part.module, "activation", None))
+        is_configurable = isinstance(part.module, networks.MLP)
+        return is_ours and (not is_configurable or _is_built_in(part.module.activation))
     if isinstance(part, losses.Loss):
         return losses.BY_NAME.get(part.name) is part
     return any(getattr(home, getattr(part, "__name__", ""), None) is part for home in (optax, nn))
 
 
-def _batch(recipe: Recipe, data: Data) -> Rows:
-    """The shape of a training batch. With batch_size="all" it varies, and any one will do."""
-    size = recipe.solver.batch_size
-    return Rows((128 if size == "all" else int(np.sum(size)), *data.x.shape[1:]), data.x.dtype)
+def _afresh() -> contextlib.AbstractContextManager[object]:
+    """A block in which JAX recalls no earlier trace."""
+    return programs.traced_apart(f"probe {next(_TRACE_NUMBERS)}")
 
 
-def _digest_of_part(name: str, part: object, recipe: Recipe, rows: Rows | None) -> str:
-    number, key = Rows((), checks.float_type()), jax.eval_shape(jax.random.key, 0)
-    if isinstance(part, losses.Loss):
-        facts = part.convex, part.smooth, part.linear_odd, part.b1, part.b2, part.b3
-        margins = Rows((8,), number.dtype)
-        least_risk = part.least_risk and _traced(part.least_risk, number)
-        return digest((facts, least_risk, _traced(lambda z: _with_gradient(part, z), margins)))
-    assert rows is not None
-    if name == "model":  # An NNX module also brings its weights.
-        weights = [leaf for leaf in jax.tree.leaves(part) if not checks.is_traced(leaf)]
-        network = dataclasses.replace(recipe.model, start=None)
-        return digest((weights, _traced(_use_network, network, key, rows)))
-    if name == "optimizer":
-        params = jax.eval_shape(
-            lambda model, *given: model.init(*given).params, recipe.model, key, rows
+def _key() -> Shape:
+    return jax.eval_shape(jax.random.key, 0)
+
+
+def _number() -> Shape:
+    return Shape((), checks.float_type())
+
+
+def _example_rows(recipe: Recipe, data: Data) -> Data:
+    """The shapes of the rows that the objective is shown at once."""
+    count = data.count_rows() or len(data.x)
+    solver = recipe.solver
+    if isinstance(solver, Gradient) and solver.batch_size != "all" and recipe.objective:
+        count = int(np.sum(solver.drawn_size(recipe.objective, data)))
+    rows = Data(None, data.groups.checked(len(data.x)), weights=data.weights, extras=data.extras)
+    rows = jax.tree.map(lambda values: Shape((count, *values.shape[1:]), values.dtype), rows)
+    return dataclasses.replace(rows, x=Shape((count, *data.x.shape[1:]), checks.float_type()))
+
+
+_NEED_SHAPES = "risk", "optimizer", "trainable"
+
+
+def _digest_of_part(
+    name: str, part: PyTree, recipe: Recipe, rows: Data, params: PyTree, features: PyTree
+) -> str:
+    match name:
+        case "risk":
+            sizes, inputs = (
+                GroupSizes._make([_number()] * 3),
+                (Shape(rows.x.shape[:1], rows.x.dtype), params, features),
+            )
+            used = digest_of_program(
+                _use_objective, part, rows, inputs, sizes, sizes, _number(), _key()
+            )
+            return digest((used, part.batch_counts(len(rows.x))))
+        case "trainable":
+            return digest([bool(part(path)) for path in by_path(params)])
+        case "optimizer":
+            assert isinstance(recipe.model, Network)
+            trained = recipe.model.trained_part(params)
+            return digest_of_program(partial(_use_optimizer, part), _number(), trained)
+        case "schedule":
+            return digest_of_program(part, Shape((), np.int32))
+    return digest_of_program(part, _key(), rows.x)
+
+
+def _digest_of_loss(loss: losses.Loss) -> str:
+    def with_slope(margins: Array) -> object:
+        """A custom rule for the derivative can change alone."""
+        with contextlib.suppress(
+            TypeError
+        ):  # Shallow fits use forward mode, and deep ones reverse.
+            return jax.jvp(loss, (margins,), (margins,))
+        value, pull_back = jax.vjp(loss, margins)
+        return value, pull_back(value)
+
+    facts = loss.convex, loss.smooth, loss.linear_odd, loss.b1, loss.b2, loss.b3
+    with _afresh():
+        least_risk = loss.least_risk and digest_of_program(loss.least_risk, _number())
+        return digest(
+            (facts, least_risk, digest_of_program(with_slope, Shape((8,), _number().dtype)))
         )
-        return _traced(partial(_use_optimizer, part), number, params)
-    assert callable(part)
-    if name == "risk":
-        scores, mask = Rows(rows.shape[:1], rows.dtype), Rows(rows.shape[:1], bool)
-        return _traced(partial(_with_gradient, part), scores, Groups(mask, mask, mask))
-    return _traced(part, *([Rows((), np.int32)] if name == "schedule" else [key, rows]))
 
 
-def _with_gradient(function: Callable[..., Array], x: object, *others: object) -> object:
-    """A function's value and derivative, as a custom rule for the latter can change alone."""
-    if isinstance(
-        function, losses.Loss
-    ):  # The shallow solver uses forward mode, and others reverse.
-        with contextlib.suppress(TypeError):
-            return jax.jvp(function, (x,), (x,))
-    value, pull_back = jax.vjp(lambda x: function(x, *others), x)
-    return value, pull_back(value)
+def _use_objective(
+    objective: Objective,
+    rows: Data,
+    inputs: tuple[Array, PyTree, PyTree],
+    sizes: GroupSizes,
+    presence: GroupSizes,
+    progress: Array,
+    key: Array,
+) -> object:
+    """All that an objective computes, with a stand-in for the model, which is digested apart."""
+    settled, decided = objective.settled(sizes)
+
+    def evaluated(scores: Array, params: PyTree, features: PyTree) -> tuple[Array, Terms]:
+        def score(x: Array, *, train: bool = True) -> Array:
+            return jnp.sin(x.reshape(len(x), -1).sum(1) * scores[int(train) - 1])
+
+        known = {"sizes": sizes, "presence": presence, "progress": progress, "features": features}
+        return settled.evaluate(Step.on(rows, scores, score, key=key, params=params, **known))
+
+    value, pull_back, terms = jax.vjp(evaluated, *inputs, has_aux=True)
+    names = np.frombuffer(repr(list(terms)).encode(), np.uint8)
+    return value, pull_back(value), terms, names, decided, settled.lacks(sizes)
 
 
 def _use_network(network: Network, key: Array, x: Array) -> object:
-    variables = network.init(key, x[:2])
+    variables = network.fresh_variables(key, x)
 
-    def in_training(params: object) -> tuple[Array, object]:
-        return network.forward(None, variables._replace(params=params), x, key)
+    def in_training(params: PyTree) -> tuple[object, object]:
+        scores, features, state = network.forward(None, variables._replace(params=params), x, key)
+        return (scores, features), state
 
-    scores, pull_back, state = jax.vjp(in_training, variables.params, has_aux=True)
-    return pull_back(scores), state, network.forward(None, variables, x, None)
+    outputs, pull_back, state = jax.vjp(in_training, variables.params, has_aux=True)
+    return pull_back(outputs), state, network.forward(None, variables, x, None)
 
 
 def _use_optimizer(optimizer: object, rate: Array, params: optax.Params) -> object:
     built = optax.with_extra_args_support(optimizer(rate) if callable(optimizer) else optimizer)
     extras = {"value": rate, "grad": params, "value_fn": optax.tree.sum}
     return built.update(params, built.init(params), params, **extras)
-
-
-def _traced(function: Callable[..., object], *arguments: object) -> str:
-    """The digest of a function's program. The new lambda keeps JAX from recalling an old one."""
-    program = jax.make_jaxpr(lambda *given: function(*given))(*arguments)
-    found = list(_describe(program))
-    if any(step.primitive.name == "pure_callback" for step in programs.equations(program)):
-        found += _output_on_probe(function, arguments)
-    return digest(found)
-
-
-def _output_on_probe(function: Callable[..., object], arguments: tuple[object, ...]) -> list[str]:
-    """What a function gives for made-up arguments, as its Python callbacks can't be traced."""
-
-    def made_up(like: Rows) -> object:
-        if jax.dtypes.issubdtype(like.dtype, jax.dtypes.prng_key):
-            return jax.random.key(0)
-        return np.sin(np.arange(like.size) ** 2.0).reshape(like.shape).astype(like.dtype)
-
-    given = jax.tree.map(lambda leaf: made_up(leaf) if isinstance(leaf, Rows) else leaf, arguments)
-    leaves = [leaf for leaf in jax.tree.leaves(function(*given)) if not checks.is_traced(leaf)]
-    return [f"{np.abs(np.asarray(leaf, float)).sum():.5g}" for leaf in leaves]
-
-
-def _describe(program: Jaxpr | ClosedJaxpr) -> Iterator[object]:
-    """Everything that a program computes with, and nothing that differs between processes."""
-    yield from map(_as_array, getattr(program, "consts", ()))
-    body = getattr(program, "jaxpr", program)
-    numbers: dict[object, int] = {}
-
-    def named(variables: list) -> list[object]:
-        return [
-            _as_array(v.val) if isinstance(v, Literal) else numbers.setdefault(v, len(numbers))
-            for v in variables
-        ]
-
-    yield named([*body.constvars, *body.invars])
-    for equation in body.eqns:
-        yield equation.primitive.name, named([*equation.invars, *equation.outvars])
-        yield str([variable.aval for variable in equation.outvars])
-        for name, value in sorted(equation.params.items()):
-            for item in value if type(value) is tuple else [value]:
-                if programs.is_program(item):
-                    yield from _describe(item)
-                elif name == "callback":  # Python that runs later, and can't be traced.
-                    yield item
-                elif name != "name" and not name.endswith(("_fun", "_thunk", "bwd")):
-                    yield name, re.sub(r" at 0x\w+", "", repr(item))
-    yield named(body.outvars)
-
-
-def _as_array(value: Array | np.ndarray | float) -> Array | np.ndarray | None:
-    if checks.is_traced(value):  # The user's code holds a value of an enclosing jit, vmap or grad.
-        derivatives.refused(value)
-        return None
-    return value if isinstance(value, jax.Array) else np.asarray(value)

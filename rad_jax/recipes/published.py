@@ -4,7 +4,8 @@ import flax.linen as nn
 
 from rad_jax import losses
 from rad_jax.augment import Crop
-from rad_jax.recipes.recipe import Recipe, deep
+from rad_jax.recipes.builders import deep
+from rad_jax.recipes.recipe import Recipe
 
 _SHARED: dict[str, object] = {
     "a": 0.1,
@@ -54,6 +55,9 @@ def paper_recipe(model: str | nn.Module | None, **changes: object) -> Recipe:
             set; a name in `rad.networks.PAPER`, for that network with its set's settings; or any
             module, which gets batches of 500.
         changes: Arguments of `deep`, which override the authors'.
+
+    Returns:
+        The recipe.
 
     >>> recipe = paper_recipe("cifar10", loss="sigmoid")
     >>> recipe.settings["batch_size"], recipe.settings["learning_rate"]

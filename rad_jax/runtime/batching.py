@@ -1,71 +1,40 @@
-"""Many runs as one computation: stacks of recipes, and functions lifted over them."""
+"""Many runs as one computation: functions of one run, lifted over seeds, settings and devices."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rad_jax import losses
+from rad_jax.core.arrays import PyTree
 from rad_jax.runtime import programs
-from rad_jax.runtime.devices import Team
+from rad_jax.runtime.devices import DeviceMesh
 
 T = TypeVar("T")
 
 
-def with_common_losses(recipes: Sequence[T]) -> list[T]:
-    """The same recipes, each picking its loss from one table, so that they can be stacked."""
-
-    def is_choice(node: Any) -> bool:
-        return isinstance(node, losses.Choice)
-
-    choices = filter(is_choice, jax.tree.leaves(recipes, is_leaf=is_choice))
-    used = dict.fromkeys(choice.chosen for choice in choices)
-    options = tuple(sorted(used, key=lambda loss: loss.name))
-    return jax.tree.map(
-        lambda node: node.among(options) if is_choice(node) else node,
-        list(recipes),
-        is_leaf=is_choice,
-    )
+class SharedInBatch:
+    """Marks a node of a recipe that all the runs of a batch have in common. It gets no new axis."""
 
 
-def stack(recipes: Sequence[T]) -> T:
-    """One recipe whose numbers are vectors, for `jax.vmap(rad.fit, (0, None, None))`.
-
-    The recipes may differ in any number and in their loss. A setting that is None in one must be
-    None in all.
-    """
-    recipes = with_common_losses(list(map(_unstamped, recipes)))
-    if len({jax.tree.structure(recipe) for recipe in recipes}) != 1:
-        raise ValueError(
-            "stack needs one or more recipes that differ only in numbers and losses. "
-            "rad.sweep takes any mixture."
-        )
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *recipes)
+class _Stamped(Protocol):
+    @property
+    def stamp(self) -> str | None: ...
 
 
-def _unstamped(recipe: T) -> T:
-    """A recipe without the stamp of an earlier fit, which would set it apart from others."""
-    return (
-        type(recipe)(**vars(recipe) | {"_stamp": None})
-        if getattr(recipe, "_stamp", None)
-        else recipe
-    )
+def _is_shared(node: object) -> bool:
+    return isinstance(node, SharedInBatch)
 
 
-def _is_shared(node: Any) -> bool:
-    return getattr(node, "shared_in_batch", False)
-
-
-def identity(tree: Any) -> tuple[Any, tuple[Any, ...]]:
+def identity(tree: object) -> Hashable:
     """A key that is equal for trees of one structure, with equal numbers and the same objects."""
     leaves, structure = jax.tree.flatten(tree)
     return structure, tuple(leaf if np.isscalar(leaf) else id(leaf) for leaf in leaves)
 
 
-def batch_key(recipe: Any) -> tuple[Any, ...]:
+def batch_key(recipe: object) -> Hashable:
     """A recipe's structure and its shared parts. Recipes that agree in both can be batched."""
     shared = list(filter(_is_shared, jax.tree.leaves(recipe, is_leaf=_is_shared)))
     return jax.tree.structure(recipe), identity(shared)
@@ -83,35 +52,33 @@ def stack_batch(recipes: Sequence[T]) -> T:
 class Batch(NamedTuple):
     """The shape of a batch of runs: some seeds by some settings. A size of 1 has no axis.
 
-    With a team, each of its devices has such a batch of its own, along a further first axis.
+    With a mesh, each of its devices has such a batch of its own, along a further first axis.
     """
 
     seeds: int = 1
     settings: int = 1
-    team: Team | None = None
+    mesh: DeviceMesh | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """Devices, seeds and settings."""
-        return len(self.team.devices) if self.team else 1, self.seeds, self.settings
+        return len(self.mesh.devices) if self.mesh else 1, self.seeds, self.settings
 
     def lift(self, function: Callable[..., T]) -> Callable[..., T]:
         """Compile `function(recipe, shared, state, *common)` of one run for the whole batch.
 
         The recipe varies by setting, `shared` by seed, and the state and the result by both.
         """
-        return _lift(function, self.seeds > 1, self.settings > 1, self.team)
+        return _lift(function, self.seeds > 1, self.settings > 1, self.mesh)
 
 
 @functools.cache
 def _lift(
-    function: Callable[..., T], by_seed: bool, by_setting: bool, team: Team | None
+    function: Callable[..., T], by_seed: bool, by_setting: bool, mesh: DeviceMesh | None
 ) -> Callable[..., T]:
     @functools.wraps(function)
-    def lifted(recipe: Any, shared: Any, state: Any, *common: Any) -> T:
-        programs.traced.set()
-
-        def batched(*varying: Any) -> T:
+    def lifted(recipe: _Stamped, shared: object, state: object, *common: object) -> T:
+        def batched(*varying: object) -> T:
             return function(*varying, *common)
 
         if by_setting:
@@ -119,16 +86,17 @@ def _lift(
             batched = jax.vmap(batched, (axes, None, 0))
         if by_seed:
             batched = jax.vmap(batched, (None, 0, 0))
-        return batched(recipe, shared, state)
+        with programs.traced_apart(recipe.stamp):
+            return batched(recipe, shared, state)
 
-    if team is None:
-        return jax.jit(lifted)
+    if mesh is None:
+        return programs.jit(lifted)
 
-    def on_one_device(varying: Any, common: Any) -> T:
+    def on_one_device(varying: PyTree, common: tuple[object, ...]) -> T:
         result = lifted(*jax.tree.map(lambda leaf: leaf[0], varying), *common)
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], result)
 
-    own, same = team.shared_out, team.copied
+    own, same = mesh.split_by_rows, mesh.replicated
     sharded = jax.shard_map(
         on_one_device,
         mesh=own.mesh,
@@ -136,4 +104,4 @@ def _lift(
         out_specs=own.spec,
         check_vma=False,
     )
-    return jax.jit(lambda *arguments: sharded(arguments[:3], arguments[3:]))
+    return programs.jit(lambda *arguments: sharded(arguments[:3], arguments[3:]))

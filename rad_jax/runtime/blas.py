@@ -1,13 +1,20 @@
-"""BLAS's own threads spin when idle, and would take a third of the time from ours."""
+"""Keep BLAS to one thread while the library's own threads factorise matrices.
+
+Its threads spin for a while after each call, and would take half of the time from ours. BLAS has no
+limit for one thread alone, so this is used only where none of the user's Python is running.
+"""
 
 import contextlib
 import functools
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController, threadpool_limits
 
 _lock = threading.Lock()
-_holders: list[Any] = []
+_holders: list["threadpool_limits"] = []
 
 
 @contextlib.contextmanager
@@ -25,7 +32,7 @@ def one_thread() -> Iterator[None]:
 
 
 @functools.cache
-def _controller() -> Any:
+def _controller() -> "ThreadpoolController":
     import scipy.linalg  # noqa: F401 (jaxlib 0.10 loads its LAPACK late, past the controller)
     from threadpoolctl import ThreadpoolController
 

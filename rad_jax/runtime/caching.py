@@ -8,13 +8,19 @@ import jax
 
 
 def enable_compilation_cache() -> Path:
-    """Keep compiled programs on disk, so that later processes skip compiling. Returns the folder.
+    """Keep compiled programs on disk, so that later processes skip compiling.
 
     Call it before any fit. Whoever can write to such a cache can run code as you, so the folder is
     your own cache folder (set `XDG_CACHE_HOME` on Linux to move it), with mode 0700.
 
     Raises:
         PermissionError: If someone else could have written to the folder, or could replace it.
+
+    Returns:
+        The folder.
+
+    >>> enable_compilation_cache().name
+    'compiled'
     """
     from platformdirs import user_cache_path
 

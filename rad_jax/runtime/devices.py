@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.experimental
@@ -57,14 +57,14 @@ def factorise(function: Callable[[jax.Array], T], matrix: jax.Array) -> T:
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
-class Team:
-    """Devices of this process that share out the first axis of arrays."""
+class DeviceMesh:
+    """Some of this process's devices, as a mesh with one axis, over which arrays are sharded."""
 
-    devices: tuple[Any, ...]
+    devices: tuple[jax.Device, ...]
 
     @classmethod
-    def of(cls, devices: Any) -> "Team":
-        """From a user's list."""
+    def of(cls, devices: object) -> "DeviceMesh":
+        """The mesh of a user's list of devices."""
         listed = tuple(dict.fromkeys(devices)) if isinstance(devices, Iterable) else ()
         if not listed or not set(listed) <= set(jax.local_devices()):
             raise ValueError(
@@ -73,26 +73,34 @@ class Team:
         return cls(listed)
 
     @cached_property
-    def shared_out(self) -> NamedSharding:
+    def split_by_rows(self) -> NamedSharding:
         """Each device has its own stretch of the first axis."""
-        mesh = jax.sharding.Mesh(np.array(self.devices), "team", axis_types=(AxisType.Auto,))
-        return NamedSharding(mesh, PartitionSpec("team"))
+        mesh = jax.sharding.Mesh(np.array(self.devices), "runs", axis_types=(AxisType.Auto,))
+        return NamedSharding(mesh, PartitionSpec("runs"))
 
     @cached_property
-    def copied(self) -> NamedSharding:
+    def replicated(self) -> NamedSharding:
         """Each device has all of the array."""
-        return NamedSharding(self.shared_out.mesh, PartitionSpec())
+        return NamedSharding(self.split_by_rows.mesh, PartitionSpec())
 
-    def deal(self, hands: list[T]) -> T:
-        """One tree with a new first axis, from one tree a device. No device holds another's."""
+    def stack_shards(self, shards: list[T]) -> T:
+        """Join one pytree per device into a pytree that is sharded along a new axis 0."""
 
-        def joined(*shards: jax.Array) -> jax.Array:
-            shape = len(shards), *shards[0].shape[1:]
-            return jax.make_array_from_single_device_arrays(shape, self.shared_out, list(shards))
+        def joined(*leaves: jax.Array) -> jax.Array:
+            shape = len(leaves), *leaves[0].shape[1:]
+            return jax.make_array_from_single_device_arrays(shape, self.split_by_rows, list(leaves))
 
-        return jax.tree.map(joined, *map(jax.device_put, map(_with_axis, hands), self.devices))
+        return jax.tree.map(joined, *map(jax.device_put, map(_with_axis, shards), self.devices))
 
 
 @jax.jit
 def _with_axis(tree: T) -> T:
     return jax.tree.map(lambda leaf: leaf[None], tree)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """JAX reports a full device as its own runtime error, or as a plain ValueError."""
+    text = str(error).lower()
+    if isinstance(error, ValueError):
+        return text.startswith("resource_exhausted")
+    return isinstance(error, MemoryError) or "resource_exhausted" in text or "out of memory" in text

@@ -1,30 +1,37 @@
 """From a user's grid and seeds to a checked list of settings."""
 
+import inspect
 import itertools
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence, Sized
+from typing import NamedTuple, cast
 
+import jax
 import numpy as np
 
 from rad_jax.core import settings
-from rad_jax.protocols.task import Task
-from rad_jax.recipes.recipe import Recipe, baseline
+from rad_jax.core.interfaces import Task
+from rad_jax.core.settings import Fixed
+from rad_jax.protocols.task import SplitProtocol, as_task
+from rad_jax.recipes.builders import baseline
+from rad_jax.recipes.recipe import Recipe
 from rad_jax.runtime import batching
+from rad_jax.sweeps.records import OWN_COLUMNS, Cells
 
 MAX_SETTINGS = 1_000_000
 MAX_RUNS = 10_000_000
 
-Grid = Mapping[str, Any] | Iterable[Mapping[str, Any]] | None
+Point = Mapping[str, object]
+Grid = Point | Iterable[Point] | None
 
 
 class Setting(NamedTuple):
     """One point of a grid: what it fits, on what, and its cells in the table of results."""
 
     recipe: Recipe
-    task: Any
-    cells: dict[str, Any]
+    task: Task
+    cells: Cells
 
 
 def parse_seeds(seeds: int | Iterable[int]) -> Sequence[int]:
@@ -38,7 +45,7 @@ def parse_seeds(seeds: int | Iterable[int]) -> Sequence[int]:
     return listed
 
 
-def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
+def expand(recipe: Recipe, task: object, grid: Grid, seeds: int) -> list[Setting]:
     """Every setting of the grid, in order. The last key of a dict varies fastest.
 
     If `task` is a dict of tasks, a point that doesn't pick one is repeated for each.
@@ -49,41 +56,63 @@ def expand(recipe: Recipe, task: Any, grid: Grid, seeds: int) -> list[Setting]:
         points = [{"task": None, **point} for point in points if "task" in point]
         _refuse_size(len(points) + len(task) * len(open_points), seeds)
         points += [{"task": name, **point} for name in task for point in open_points]
-    names = list(dict.fromkeys(name for point in points for name in point))
-    tasks: dict[Any, Any] = {}  # Settings with equal tasks share their splits.
-    expanded = []
-    met: dict[str, dict[Any, int]] = {}
+    keys = list(dict.fromkeys(key for point in points for key in point))
+    tasks, labels, expanded = _Tasks(task), _Labels(), []
     for point in points:
-        label, method = _method(point.get("method", recipe))
-        task_label, base = _task(point.get("task", task), task)
-        of_method = settings.names(*map(type, method.parts))
-        of_task = tuple(settings.current(base)) if isinstance(base, Task) else ()
-        settings.refuse_unknown("grid key", point, (*of_method, *of_task, "method", "task"))
-        changed = method.replace(**{k: v for k, v in point.items() if k in of_method})
-        its_task = settings.update(base, point) if of_task else base
-        its_settings = settings.current(its_task) if of_task else {}
-        its_task = tasks.setdefault((id(base), repr(its_settings)), its_task)  # 1 isn't 1.0.
-        values = changed.settings | its_settings | {"method": label, "task": task_label}
-        cells = {name: _cell(name, values.get(name, ""), met) for name in names}
+        method_label, method = _method(point.get("method", recipe))
+        task_label, base = tasks.named(point.get("task", task))
+        of_method, of_task = method.accepted_names(point), base.accepted_names(point)
+        _refuse_bad_keys(point, of_method, of_task)
+        changed = method.replace(**{key: point[key] for key in point if key in of_method})
+        its_task = tasks.with_settings(base, point)
+        of_recipe, of_split = changed.settings, its_task.settings
+        values = dict(point) | of_split | of_recipe
+        values |= {"method": method_label, "task": task_label}
+        cells = {key: labels.cell(key, values.get(key, "")) for key in keys}
         expanded.append(Setting(changed, its_task, cells))
     return expanded
 
 
-def _task(task: Any, named: Any) -> tuple[Any, Any]:
-    """The label and the task of a grid's task: a function, (name, function), or a name."""
-    if isinstance(named, Mapping) and not (callable(task) or isinstance(task, tuple)):
-        settings.refuse_unknown("task", [task], named)
-        task = task, named[task]
-    label, task = task if isinstance(task, tuple) else (task, task)
-    if not callable(task):
-        raise TypeError(
-            "A task must be one of rad.protocols, such as tabular(x, is_anomaly), or a function "
-            f"from a key to a rad.Split, but is of type {type(task).__name__}."
-        )
-    return label, task
+def _refuse_bad_keys(point: Point, of_method: Collection[str], of_task: Collection[str]) -> None:
+    settings.refuse_unknown("grid key", point, (*of_method, *of_task, "method", "task"))
+    for key in point:
+        owners = (key in of_method) + (key in of_task) + (key in ("method", "task", *OWN_COLUMNS))
+        if owners > 1:
+            raise ValueError(
+                f"The grid key {key!r} is ambiguous: more than one of the recipe, the task and the "
+                "table of results has that name. Rename your function's argument."
+            )
 
 
-def _method(method: Any) -> tuple[Any, Recipe]:
+class _Tasks:
+    """Makes each task of a grid once, so that settings with equal tasks share their splits."""
+
+    def __init__(self, given: object) -> None:
+        self._named = given if isinstance(given, Mapping) else None
+        self._bases: dict[int, tuple[object, Task]] = {}
+        self._changed: dict[Hashable, Task] = {}
+
+    def named(self, task: object) -> tuple[object, Task]:
+        """The label and the task, for a grid's function, (name, function), or name."""
+        if self._named is not None and not (callable(task) or isinstance(task, tuple)):
+            settings.refuse_unknown("task", [task], self._named)
+            task = task, self._named[task]
+        label, task = task if isinstance(task, tuple) else (task, task)
+        if id(task) not in self._bases:
+            self._bases[id(task)] = task, as_task(task)
+        return label, self._bases[id(task)][1]
+
+    def with_settings(self, base: Task, point: Point) -> Task:
+        """`base` with those of the point's values that are its own."""
+        task = base.with_settings(point)
+        key = id(base), *map(Fixed, task.settings.values())  # To a task, 1 isn't 1.0.
+        if key not in self._changed:
+            task.check()
+            self._changed[key] = task
+        return self._changed[key]
+
+
+def _method(method: object) -> tuple[object, Recipe]:
     """The label and the recipe of a grid's method: a recipe, an estimator, or (name, either)."""
     if isinstance(method, tuple) and (len(method) != 2 or isinstance(method[0], Recipe)):
         raise ValueError("A setting has one method, or (name, method). Put several in a list.")
@@ -91,7 +120,7 @@ def _method(method: Any) -> tuple[Any, Recipe]:
     return label, method if isinstance(method, Recipe) else baseline(method)
 
 
-def _points(grid: Any, seeds: int) -> list[Mapping[str, Any]]:
+def _points(grid: Point | Iterable[Point], seeds: int) -> list[Point]:
     if isinstance(grid, Mapping):
         axes = [_axis(name, values) for name, values in grid.items()]
         _refuse_size(math.prod(map(len, axes)), seeds)
@@ -103,7 +132,7 @@ def _points(grid: Any, seeds: int) -> list[Mapping[str, Any]]:
     return points
 
 
-def _axis(name: str, values: Any) -> Any:
+def _axis(name: str, values: object) -> Collection[object]:
     """The values of one key. A lone value is held fixed, and a dict names its values."""
     if isinstance(values, Mapping):
         return list(values.items())
@@ -114,22 +143,20 @@ def _axis(name: str, values: Any) -> Any:
             f"[({shown})] for one setting, or [{shown}] for {len(values)}."
         )
     is_object = any(hasattr(values, method) for method in ("fit", "init"))  # Optimizers are tuples.
-    is_plain = (
-        isinstance(values, str)
-        or not isinstance(values, Iterable)
-        or getattr(values, "ndim", 1) == 0
-    )
-    if is_object or is_plain:
+    is_plain = isinstance(values, str) or getattr(values, "ndim", 1) == 0
+    if is_object or is_plain or not isinstance(values, Iterable):
         return [values]
-    return (
-        values if hasattr(values, "__len__") else list(itertools.islice(values, MAX_SETTINGS + 1))
-    )
+    if isinstance(values, Sized):
+        return cast(Collection[object], values)
+    return list(itertools.islice(values, MAX_SETTINGS + 1))
 
 
 def _could_be_one_value(name: str, values: tuple[object, ...]) -> bool:
-    """Whether a tuple has the form of three counts, or of a label with its method or task."""
+    """Whether a tuple looks like three counts, (init, apply), or a label with a method or task."""
     if name == "batch_size":
         return len(values) == 3 and all(isinstance(v, numbers.Real) for v in values)
+    if name == "model":
+        return len(values) == 2 and all(map(inspect.isroutine, values))
     is_pair = name in ("method", "task") and len(values) == 2
     return is_pair and isinstance(values[0], str) and not np.isscalar(values[1])
 
@@ -144,15 +171,23 @@ def _refuse_size(count: int, seeds: int) -> None:
         )
 
 
-def _cell(name: str, value: Any, met: dict[str, dict[Any, int]]) -> Any:
-    """A setting's value as a number or text. Objects that would read the same are numbered."""
-    if value is None:
-        return "none" if name in ("augment", "features", "l1") else "default"
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, str | int | float):
-        return str(value) if isinstance(value, str) else value
-    text = getattr(value, "__name__", None) or " ".join(repr(value).split())
-    text = name if " at 0x" in text or text == "<lambda>" or isinstance(value, Task) else text
-    namesakes = met.setdefault(text, {})
-    number = namesakes.setdefault(batching.identity(value), len(namesakes) + 1)
-    return f"{text} {number}" if number > 1 or text == name else text
+class _Labels:
+    """Turns settings' values into cells. Objects that would read the same are numbered."""
+
+    def __init__(self) -> None:
+        self._namesakes: dict[str, dict[Hashable, int]] = {}
+
+    def cell(self, key: str, value: object) -> str | float:
+        """The value as a number or text."""
+        if value is None:
+            return "none" if key in ("augment", "features", "l1") else "default"
+        if isinstance(value, np.generic | np.ndarray | jax.Array) and value.ndim == 0:
+            value = value.item()
+        if isinstance(value, str | int | float):
+            return str(value) if isinstance(value, str) else value
+        text = getattr(value, "__name__", None) or " ".join(repr(value).split())
+        is_nameless = " at 0x" in text or text == "<lambda>" or isinstance(value, SplitProtocol)
+        text = key if is_nameless else text
+        namesakes = self._namesakes.setdefault(text, {})
+        number = namesakes.setdefault(batching.identity(value), len(namesakes) + 1)
+        return f"{text} {number}" if number > 1 or text == key else text

@@ -1,14 +1,12 @@
 """Read a sweep's folder, with no need of the script that filled it."""
 
-from typing import Any
-
 import numpy as np
 
 from rad_jax.core.settings import whole
 from rad_jax.io.locations import PathLike
 from rad_jax.sweeps.journal.folder import Journal
 from rad_jax.sweeps.journal.identity import Manifest
-from rad_jax.sweeps.records import Ledger
+from rad_jax.sweeps.records import Cells, Ledger
 from rad_jax.sweeps.result import SweepResult
 
 
@@ -21,6 +19,15 @@ def load_sweep(directory: PathLike, *, earlier: int = 0) -> SweepResult:
     Args:
         directory: What `sweep` was given.
         earlier: 0 for the study that was last started, 1 for the one before it, and so on.
+
+    Returns:
+        The study's `SweepResult`.
+
+    >>> import rad_jax as rad
+    >>> task = rad.protocols.tabular(np.arange(200.0)[:, None], np.arange(200) >= 160)
+    >>> _ = rad.sweep(rad.shallow("square"), task, seeds=2, directory="runs")
+    >>> len(load_sweep("runs"))
+    2
     """
     journal = Journal(directory)
     studies: list[list[Manifest]] = []
@@ -33,9 +40,9 @@ def load_sweep(directory: PathLike, *, earlier: int = 0) -> SweepResult:
         raise FileNotFoundError(f"{directory} holds no sweep. Give what sweep got as directory.")
     study = studies[whole(0, len(studies) - 1)("earlier", earlier)]
 
-    rows: dict[Any, int] = {}
-    tasks: dict[Any, int] = {}
-    cells: list[dict[str, Any]] = []
+    rows: dict[str, int] = {}
+    tasks: dict[str, int] = {}
+    cells: list[Cells] = []
     of_task = []
     seeds = study[0].seeds if len(study) == 1 else sorted({s for m in study for s in m.seeds})
     column = {seed: place for place, seed in enumerate(seeds)}

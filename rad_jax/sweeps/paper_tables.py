@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rad_jax.core.settings import real, whole
+from rad_jax.sweeps.records import Cells
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -94,7 +95,7 @@ def tied_with_best(values: np.ndarray, groups: np.ndarray, alpha: float) -> np.n
 
 
 def lay_out(
-    settings: Sequence[dict[str, Any]],
+    settings: Sequence[Cells],
     metric: str,
     values: np.ndarray,
     marked: np.ndarray,
@@ -107,7 +108,7 @@ def lay_out(
     `marked` says which settings are bold, and `collapsed` how many of their runs collapsed.
     """
     digits, down = whole(0, 12)("digits", digits), [key for key in settings[0] if key not in across]
-    cells: dict[Any, dict[Any, str]] = {}
+    cells: dict[tuple[object, ...], dict[tuple[object, ...], str]] = {}
     for setting, mean, error, is_marked, count in zip(
         settings, *mean_and_error(values), marked, collapsed, strict=True
     ):
@@ -117,7 +118,7 @@ def lay_out(
         shown = "–" if np.isnan(mean) else Bold(text) if is_marked else text
         cells.setdefault(row, {})[column] = shown
 
-    def title(column: tuple[Any, ...]) -> str:
+    def title(column: tuple[object, ...]) -> str:
         pairs = zip(across, column, strict=True)
         names = (
             v if isinstance(v, str) and v != "default" else f"{k} = {_label(v)}" for k, v in pairs
@@ -134,5 +135,5 @@ def lay_out(
     )
 
 
-def _label(value: Any) -> str:
+def _label(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,21 +1,19 @@
 """The `sweep` function: from a user's grid, through the missing runs, to a result."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import jax
-from jax import Array
 
-from rad_jax.core.data import Split
 from rad_jax.core.settings import optional, whole
+from rad_jax.core.splits import Split
 from rad_jax.core.status import Status
 from rad_jax.io.fingerprints import digest
 from rad_jax.io.locations import PathLike
 from rad_jax.recipes.behaviours import Tracer
 from rad_jax.recipes.recipe import Recipe
-from rad_jax.runtime.devices import Team
+from rad_jax.runtime.devices import DeviceMesh
 from rad_jax.sweeps.engine import hosts, plan
 from rad_jax.sweeps.engine.execute import Engine
 from rad_jax.sweeps.grid import Grid, expand, parse_seeds
@@ -24,12 +22,12 @@ from rad_jax.sweeps.journal.folder import Journal
 from rad_jax.sweeps.records import Chunk, Ledger, Metric, Outputs
 from rad_jax.sweeps.result import SweepResult
 
-AnyTask = Callable[[Array], Split]
+AnyTask = Callable[..., Split]
 
 
 def sweep(
     recipe: Recipe,
-    task: AnyTask | Mapping[Any, AnyTask],
+    task: AnyTask | Mapping[Hashable, AnyTask] | Mapping[str, AnyTask],
     grid: Grid = None,
     seeds: int | Iterable[int] = 10,
     *,
@@ -37,7 +35,7 @@ def sweep(
     metrics: Mapping[str, Metric] | None = None,
     keep: str | Iterable[str] = (),
     memory: float | None = None,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     progress: bool = True,
 ) -> SweepResult:
     """Fit and test every setting of a grid on every seed's split.
@@ -51,8 +49,9 @@ def sweep(
         task: One of `rad.protocols`, or any function from a key to a `Split`. A dict of them, by
             name, runs the grid on each.
         grid: A dict of lists, for all their combinations, or a list of dicts, one a setting. Its
-            keys are the recipe's settings, the protocol's, "task", and "method", whose values
-            replace the recipe: a list of recipes and estimators, or a dict that names them.
+            keys are the recipe's settings, the task's (a function's keyword arguments), "task",
+            and "method", whose values replace the recipe: a list of recipes and estimators, or a
+            dict that names them.
         seeds: How many seeds, from 0, or the seeds themselves.
         directory: A folder or a URL, such as "gs://bucket/runs", for results, which are written as
             they come. Runs that it holds aren't repeated.
@@ -62,6 +61,9 @@ def sweep(
             and a quarter of an accelerator's. If memory runs out all the same, batches are halved.
         devices: Some of `jax.local_devices()`; by default, all.
         progress: Show a progress bar, if the sweep takes over a second.
+
+    Returns:
+        A `SweepResult`, with one row for each setting and seed.
 
     >>> import numpy as np, rad_jax as rad
     >>> task = rad.protocols.tabular(np.arange(200.0)[:, None], np.arange(200) >= 160)
@@ -90,6 +92,7 @@ def sweep(
     if journal:
         journal.announce(manifest)
         journal.fill(ledger, runs, manifest.metrics, outputs.keep)
+        ledger.forget_errors()
     if is_shared:
         hosts.pool(ledger)
 
@@ -100,7 +103,12 @@ def sweep(
             writer.add(chunk)
         else:
             for run, things in chunk.kept.items():
-                ledger.kept |= {(run, what): partial(things.get, what) for what in things}
+                ledger.kept |= {
+                    (run, what): partial(things.get, what)
+                    for what in things
+                    if things[what] is not None
+                }
+        ledger.errors |= chunk.errors
         ledger.values[chunk.runs] = chunk.values
 
     if ledger.pending.any():
@@ -110,13 +118,18 @@ def sweep(
             hosts.pool(ledger)
     if (ledger.values[:, 0] == Status.MISSING_GROUP).all():
         raise ValueError(Status.MISSING_GROUP.remedy)
+    if ledger.errors and (ledger.values[:, 0] == Status.ERROR).all():
+        raise next(iter(ledger.errors.values()))
+    errors = {
+        run: f"{type(error).__name__}: {error}" for run, error in sorted(ledger.errors.items())
+    }
     cells, tasks = [setting.cells for setting in settings], identity.task_numbers(settings)
-    return SweepResult(cells, list(seeds), ledger.columns(), tasks, ledger.kept, settings)
+    return SweepResult(cells, list(seeds), ledger.columns(), tasks, ledger.kept, settings, errors)
 
 
-def _devices(devices: Any) -> Sequence[Any]:
+def _devices(devices: Sequence[jax.Device] | None) -> Sequence[jax.Device]:
     if devices is not None:
-        return Team.of(devices).devices
+        return DeviceMesh.of(devices).devices
     chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
     if chosen is None or isinstance(chosen, str):
         return jax.local_devices(backend=chosen)

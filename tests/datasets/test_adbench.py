@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
+from rad_jax.datasets import adbench_sets
 
 X = np.arange(6, dtype=np.uint8).reshape(3, 2)
 

@@ -7,7 +7,7 @@ import pytest
 import rad_jax as rad
 from rad_jax import fitting
 from rad_jax.models.network import Network
-from rad_jax.solvers.watch import Watch
+from rad_jax.runtime.watch import Watch
 from rad_jax.sweeps.journal import identity
 from tests.formats import make
 

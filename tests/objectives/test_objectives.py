@@ -1,10 +1,9 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import rad_jax as rad
-from tests.reference import as_data, three_groups
+from tests.reference import as_data, step_of, three_groups
 
 GROUP = np.array([0, 0, 1, 2, 2, 2])
 GROUPS = rad.Groups(GROUP == 0, GROUP == 1, GROUP == 2)
@@ -28,14 +27,16 @@ def test_hand_arithmetic(settings, scores, expected):
 
 
 def test_nnpus_corrective_step_descends_minus_z_alone():
-    sizes, scores = np.array([2, 1, 3]), np.array([-2, 0.5, 0.5, -1, -0.5, 3])
-    objective = rad.deep(risk="nnpu", **HINGE).objective.settled(sizes)
-    gradient = jax.grad(lambda s: objective.on_batch(s, GROUPS, sizes)[0])(scores)
+    objective, scores = (
+        rad.deep(risk="nnpu", **HINGE).objective,
+        np.array([-2, 0.5, 0.5, -1, -0.5, 3]),
+    )
+    gradient = jax.grad(lambda s: objective.evaluate(step_of(s, GROUPS))[0])(scores)
     np.testing.assert_allclose(gradient, [-0.375, -0.375, 0.25, 0.25, 0.25, 0])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("risk", ["supervised", "nnpu", "deep_sad", "devnet"])
+@pytest.mark.parametrize("risk", ["supervised", "nnpu", "deep_sad", "devnet", "vpu", "dist_pu"])
 def test_each_rival_trains_a_network(risk):
     groups = three_groups(shift=4)
     fitted = rad.fit(rad.deep(risk=risk, steps=200), as_data(groups))
@@ -84,8 +85,8 @@ def test_a_users_own_risk_trains_as_the_built_in_one_does():
     np.testing.assert_allclose(*(rad.fit(r, data).history["risk"] for r in recipes), atol=1e-5)
     with pytest.raises(ValueError, match="doesn't use a"):
         rad.deep(risk=own, a=0.3)
-    with pytest.raises(ValueError, match=r"needs rad\.deep"):
-        rad.shallow(risk=own)
+    with pytest.raises(ValueError, match="The rows have weights"):
+        rad.fit(recipes[0], data.with_rows(weights=np.ones(len(data.x))))
 
 
 @pytest.mark.parametrize(
@@ -97,17 +98,17 @@ def test_shuffled_batches_that_often_miss_the_anomalies_give_them_their_weight(r
     network = rad.networks.MLP((), standardize=False)
     recipe = rad.deep(network, risk=risk, batch_size=50, steps=4000, learning_rate=1e-12)
     fitted = rad.fit(recipe, data)
-    scores, sizes = rad.score(fitted, data.x), jnp.stack(data.groups).sum(1)
-    whole = recipe.objective.settled(sizes).on_batch(scores, data.groups, sizes)[1]
-    found = [fitted.history[name].mean() for name in recipe.objective.records[:4]]
-    np.testing.assert_allclose(found, whole[:4], rtol=0.03, atol=0.01)
+    whole = recipe.objective.evaluate(step_of(rad.score(fitted, data.x), data.groups))[1]
+    for name in ("risk", "normal", "anomaly", "unlabeled"):
+        np.testing.assert_allclose(fitted.history[name].mean(), whole[name], rtol=0.03, atol=0.01)
     assert (fitted.history["anomaly"] > 0).all() == (risk == "devnet")
 
 
 def test_deep_nnpu_has_the_sigmoid_loss_unless_one_is_chosen():
     def loss_of(recipe):
-        return recipe.objective.loss.chosen.name
+        return recipe.settings["loss"].chosen.name
 
     assert loss_of(rad.deep(risk="nnpu")) == loss_of(rad.deep().replace(risk="nnpu")) == "sigmoid"
-    assert loss_of(rad.deep(risk="nnpu").replace(risk="deep_sad")) == "logistic"
+    assert loss_of(rad.shallow().replace(risk="nnpu")) == "modified_huber"
+    assert loss_of(rad.deep(risk="nnpu").replace(risk="upu")) == "logistic"
     assert loss_of(rad.deep(loss="logistic").replace(risk="nnpu")) == "logistic"

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 import rad_jax as rad
 from rad_jax.io.fingerprints import Digester
 from rad_jax.recipes import behaviours
-from rad_jax.recipes import recipe as recipes
+from rad_jax.recipes import identity as recipes
 
 NAMES = {"one", "two", "three"}
 

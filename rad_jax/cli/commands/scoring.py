@@ -36,7 +36,7 @@ def score(model: Path, source: table_files.Source, output: Path | None) -> str:
                 spacing *= 2
             parts = [frame] if sample is None else [sample, frame]
             sample = pd.concat([part[part.index % spacing == 0].astype(object) for part in parts])
-    for change in detector.drift(sample):
+    for change in [] if sample is None else detector.drift(sample):
         warnings.warn(f"Drift from the training table: {change}", DriftWarning, stacklevel=1)
     expected = detector.flags(detector.held_out_scores_).mean()
     shares = f"{alerts / max(rows, 1):.1%}, against {expected:.1%} in training"

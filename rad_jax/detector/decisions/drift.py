@@ -12,9 +12,13 @@ TAIL = 0.05
 NOTABLE_SHARE = 0.3
 """A share of rows must have grown by this much to be reported, and by more than chance allows."""
 STANDARD_ERRORS = 3.5
-FEWEST_ROWS = 5
-FEWEST_FOR_RANGES = 20
+"""What chance allows: wide enough that a table of many columns rarely warns for nothing."""
+MIN_ROWS = 5
+"""A smaller table says nothing about a column as a whole."""
+MIN_ROWS_FOR_RANGES = 20
+"""A few rows may well all be anomalies, so a shifted range needs more."""
 SAMPLE_ROWS = 20_000
+"""Shares are measured on at most this many rows, so that the check costs little."""
 
 _BARE = {
     columns.Categories: "values unseen or rare in training",
@@ -40,8 +44,10 @@ class Profile(NamedTuple):
         low, high = np.quantile(_sample(encoded, encoder), [TAIL, 1 - TAIL], 0)
         # A category that was only just common enough wouldn't have been, without the row itself.
         counts = [getattr(kind, "counts", {}).values() for _, kind in encoder.used]
-        barely = np.array([sum(n for n in some if n == columns.FEWEST_ROWS) for some in counts])
-        has_many = np.array([len(some) > columns.MOST_INDICATORS for some in counts])
+        barely = np.array(
+            [sum(n for n in some if n == columns.MIN_ROWS_PER_CATEGORY) for some in counts]
+        )
+        has_many = np.array([len(some) > columns.MAX_INDICATORS for some in counts])
         return cls(
             low, high, encoded.empty, encoded.bare + has_many * barely / len(encoded.features)
         )
@@ -49,7 +55,7 @@ class Profile(NamedTuple):
     def changes(self, encoded: Encoded, encoder: Encoder) -> list[str]:
         """A sentence for each column that has drifted."""
         rows = len(encoded.features)
-        if rows < FEWEST_ROWS:
+        if rows < MIN_ROWS:
             return []
 
         def has_grown(now: np.ndarray, before: np.ndarray | float) -> np.ndarray:
@@ -60,7 +66,7 @@ class Profile(NamedTuple):
         below, above = (x < self.low - 1e-4).mean(0), (x > self.high + 1e-4).mean(0)
         outside = np.maximum(below, above)
         is_empty, is_bare = has_grown(encoded.empty, self.empty), has_grown(encoded.bare, self.bare)
-        is_shifted = has_grown(outside, TAIL) & (rows >= FEWEST_FOR_RANGES)
+        is_shifted = has_grown(outside, TAIL) & (rows >= MIN_ROWS_FOR_RANGES)
         found = []
         for at in np.flatnonzero(is_empty | is_bare | is_shifted):
             place, kind = encoder.used[at]

@@ -5,8 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 BACKGROUND_ROWS = 16
-MOST_PLAYERS = 64
+"""How many ordinary rows a row is compared with. Each costs two passes over the columns."""
+MAX_COLUMNS_TOLD_APART = 64
+"""The cost grows with the columns, so a wide table's least unusual ones are taken as one."""
 PIECE_VALUES = 1 << 22
+"""How many values of mixed rows are held at once."""
 
 
 def contributions(
@@ -23,7 +26,7 @@ def contributions(
     feature's column. The orders are fixed, so a row's values don't depend on the others.
     """
     used, owners = np.unique(owners, return_inverse=True)
-    count, rng = min(len(used), MOST_PLAYERS), np.random.default_rng(0)
+    count, rng = min(len(used), MAX_COLUMNS_TOLD_APART), np.random.default_rng(0)
     turns = np.stack([rng.permutation(count) for _ in background])
     turns, starts = np.concatenate([turns, count - 1 - turns]), np.tile(background, (2, 1))
     found, at_once = np.zeros((len(x), columns)), max(1, PIECE_VALUES // (starts.size * count))
@@ -43,8 +46,8 @@ def contributions(
 
 def _players(surprise: np.ndarray, owners: np.ndarray, columns: int) -> np.ndarray:
     """Each row's number for each column. In a wide table, its least unusual share the last."""
-    if columns <= MOST_PLAYERS:
+    if columns <= MAX_COLUMNS_TOLD_APART:
         return np.tile(np.arange(columns), (len(surprise), 1))
     by_column = np.zeros((columns, len(surprise)))
     np.maximum.at(by_column, owners, surprise.T)
-    return np.minimum((-by_column.T).argsort(kind="stable").argsort(), MOST_PLAYERS - 1)
+    return np.minimum((-by_column.T).argsort(kind="stable").argsort(), MAX_COLUMNS_TOLD_APART - 1)

@@ -5,9 +5,13 @@ import numpy as np
 from rad_jax.detector.encoding.encoder import Encoder
 from rad_jax.detector.encoding.labels import ANOMALY, NORMAL
 
-FEWEST_ANOMALIES, FEWEST_OTHERS = 5, 20
+MIN_ANOMALIES = 5
+MIN_OTHERS = 20
+"""With fewer rows than these, some column would tell the classes apart by chance."""
 SAMPLE_ROWS = 2000
-MOST_NAMED = 8
+"""Each class is judged on at most this many rows, which is enough to see `OVERLAP`."""
+MAX_NAMED_COLUMNS = 8
+"""The summary counts any further ones, so that it stays short."""
 OVERLAP = 0.02
 """The share of each class that may lie on the wrong side of a cut that tells them apart."""
 HIDDEN_ANOMALIES = 0.1
@@ -17,9 +21,9 @@ HIDDEN_ANOMALIES = 0.1
 def notes(places: list[int], encoder: Encoder) -> list[str]:
     """What the summary should say of the columns that `find` gave."""
     names = [encoder.name_of(place) for place in places]
-    listed = ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (
-        len(names) > MOST_NAMED
-    )
+    listed = ", ".join(
+        names[:MAX_NAMED_COLUMNS]
+    ) + f" and {len(names) - MAX_NAMED_COLUMNS} more" * (len(names) > MAX_NAMED_COLUMNS)
     return [
         f"These columns each give the label away: {listed}. If one is only filled in once a row is "
         "checked, name it in ignore= and refit."
@@ -28,12 +32,12 @@ def notes(places: list[int], encoder: Encoder) -> list[str]:
 
 def find(x: np.ndarray, groups: np.ndarray, owners: np.ndarray) -> list[int]:
     """The places of columns with a feature that one cut splits into anomalies and normal rows."""
-    has_normals = (groups == NORMAL).sum() >= FEWEST_OTHERS
+    has_normals = (groups == NORMAL).sum() >= MIN_OTHERS
     masks = groups == ANOMALY, groups == NORMAL if has_normals else groups != ANOMALY
     anomalies, others = (
         x[rows[:: 1 + len(rows) // SAMPLE_ROWS]] for rows in map(np.flatnonzero, masks)
     )
-    if len(anomalies) < FEWEST_ANOMALIES or len(others) < FEWEST_OTHERS:
+    if len(anomalies) < MIN_ANOMALIES or len(others) < MIN_OTHERS:
         return []
     slack = OVERLAP if has_normals else HIDDEN_ANOMALIES
     low, high = np.quantile(anomalies, [OVERLAP, 1 - OVERLAP], 0)

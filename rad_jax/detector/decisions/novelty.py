@@ -15,7 +15,8 @@ MARGIN = 0.5
 """A value starts to count once it is this many times the training range past that range."""
 NOVEL_ANOMALIES = 0.3
 """The share of anomalies that is taken to have such a value."""
-LEAST_WEIGHT = 1.0
+MIN_NOVELTY_LOG_ODDS = 1.0
+"""A far value gains at least this, even in a table whose own rows often have one."""
 
 
 class Novelty(NamedTuple):
@@ -53,7 +54,7 @@ class Novelty(NamedTuple):
                 beyond[ends], _beyond(np.array([least, most]), *ranges_without)
             )
         usual = ((beyond > MARGIN).sum() + 1) / (len(x) + 1)
-        weight = max(math.log(NOVEL_ANOMALIES / usual), LEAST_WEIGHT)
+        weight = max(math.log(NOVEL_ANOMALIES / usual), MIN_NOVELTY_LOG_ODDS)
         base = math.log(share / (1 - share))
         return cls(low, high, weight, base), scores + _gain(
             beyond, weight + (base - scores).clip(0)

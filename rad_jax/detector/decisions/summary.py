@@ -9,7 +9,8 @@ from scipy.special import ndtri
 from rad_jax.detector.decisions import thresholds
 from rad_jax.detector.encoding.labels import ANOMALY, NORMAL
 
-FEWEST_NORMALS = 20
+MIN_CHECKED_NORMALS = 20
+"""With fewer, the AUROC is measured against the pool too."""
 
 
 class Summary(NamedTuple):
@@ -74,7 +75,9 @@ def summarize(
     scores, groups, _, share = held_out
     normal, anomaly, unlabeled = np.bincount(groups, minlength=3).tolist()
     anomalies, others, notes = held_out.of(ANOMALY), held_out.of(NORMAL), []
-    if unlabeled and (normal < FEWEST_NORMALS or others[1].sum() < (1 - share) * len(scores) / 2):
+    if unlabeled and (
+        normal < MIN_CHECKED_NORMALS or others[1].sum() < (1 - share) * len(scores) / 2
+    ):
         others = scores[groups != ANOMALY], np.ones(normal + unlabeled)
         notes.append(
             "With few normals checked at random, the AUROC counts the pool as normal and leans low."
@@ -82,7 +85,7 @@ def summarize(
         if share_interval:
             notes.append("The share is then a rough guess. Give anomaly_share if you know it.")
     auroc, low, high = _auroc(*anomalies, *others)
-    if anomaly < thresholds.FEWEST_FOR_PROBABILITIES:
+    if anomaly < thresholds.MIN_ANOMALIES_FOR_PROBABILITIES:
         notes.append("Checked anomalies are too few to calibrate probabilities. Trust the ranking.")
 
     if share > 0.5:

@@ -11,7 +11,8 @@ from scipy.special import logit
 from rad_jax.core.settings import real
 from rad_jax.detector.encoding.labels import ANOMALY, NORMAL
 
-FEWEST_FOR_PROBABILITIES = 5
+MIN_ANOMALIES_FOR_PROBABILITIES = 5
+"""With fewer checked anomalies, probabilities are too rough to set a threshold by."""
 
 _PARSERS = {
     "false_alarm_rate": real(0, 1, "()"),
@@ -61,7 +62,7 @@ def parse(given: Mapping[str, object], groups: np.ndarray) -> tuple[str | None, 
                 f"{rule}={value:g} needs at least {max(needed, 2):,} {rows} to back it, but there "
                 f"are {count:,}. Add some, raise it, or use another rule."
             )
-    elif (count := (groups == ANOMALY).sum()) < FEWEST_FOR_PROBABILITIES:
+    elif (count := (groups == ANOMALY).sum()) < MIN_ANOMALIES_FOR_PROBABILITIES:
         warnings.warn(
             f"cost_ratio rests on probabilities, and {count} checked anomalies are too few to "
             "calibrate them. Check more, or use false_alarm_rate or alert_budget.",

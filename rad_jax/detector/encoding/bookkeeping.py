@@ -9,12 +9,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-FEWEST_ROWS = 20
+MIN_ROWS_FOR_A_COUNTER = 20
+"""In a shorter table, a measurement can rise row by row by chance."""
 DAY = 86400.0
 YEAR = 365.25 * DAY
 LONGEST_RECORD = 15 * YEAR
 """Dates that span more than this, such as those of birth, are facts about a row."""
-MOST_PERIOD_YEARS = 5
+MAX_PERIOD_YEARS = 5
 """The same for bare years and months, which are as often a car's or a building's."""
 UNIX_TIMES = 6e8, 2.6e9
 """The seconds from 1970 to about 1990 and 2050."""
@@ -48,7 +49,7 @@ def names_the_calendar(name: object) -> bool:
 def counts_rows(name: object, values: np.ndarray) -> bool:
     """Whether a column of numbers is a counter, an identifier, a running clock or a period."""
     values = values[~np.isnan(values)]
-    if len(values) < FEWEST_ROWS or not np.isfinite(values).all():
+    if len(values) < MIN_ROWS_FOR_A_COUNTER or not np.isfinite(values).all():
         return False
     words, are_whole = _words(name), not (values[:99] % 1).any() and not (values % 1).any()
     is_clock = bool(words) and words <= _CLOCK_WORDS | _DATE_WORDS
@@ -86,7 +87,7 @@ def are_periods(texts: Collection[str]) -> bool:
 
 
 def _are_recent_years(years: np.ndarray) -> bool:
-    return 1990 < years.min() < 2050 and np.ptp(years) < MOST_PERIOD_YEARS
+    return 1990 < years.min() < 2050 and np.ptp(years) < MAX_PERIOD_YEARS
 
 
 def _is_even(values: np.ndarray) -> bool:

@@ -6,7 +6,6 @@ import numbers
 import re
 import unicodedata
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +28,7 @@ def of(table: pd.DataFrame | pd.Series | np.ndarray) -> np.ndarray:
     return array
 
 
-def distinct(cells: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+def distinct(cells: np.ndarray) -> tuple[np.ndarray, list[object]]:
     """Some values, and each cell's place among them, so that work is done once a value."""
     if len(cells) < 8:
         return np.arange(len(cells)), cells.tolist()
@@ -40,7 +39,7 @@ def distinct(cells: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     return codes, values.tolist()
 
 
-def text(cell: Any) -> str:
+def text(cell: object) -> str:
     """The cell as a category's name: empty if it is missing, and the same for 1, 1.0 and "1"."""
     if cell is None or isinstance(cell, bool | np.bool_):
         return "" if cell is None else str(cell)
@@ -95,7 +94,7 @@ def _typed_number(cell: object) -> float | None:
     return _NAMED_NUMBERS.get(name)
 
 
-def moment(cell: Any, pattern: str | None) -> dt.datetime | None:
+def moment(cell: object, pattern: str | None) -> dt.datetime | None:
     """The cell as a date and time, or None. Text is in ISO 8601, or in a `strptime` pattern."""
     if isinstance(cell, np.datetime64):
         cell = pd.Timestamp(cell)

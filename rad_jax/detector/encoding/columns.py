@@ -5,18 +5,20 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rad_jax.detector.encoding import bookkeeping, cells
 
-MOST_INDICATORS = 32
-MOST_COUNTED = 10_000
-FEWEST_ROWS = 3
+MAX_INDICATORS = 32
+"""A column's commonest categories get a feature each, up to this many, which bounds its width."""
+MAX_COUNTED_CATEGORIES = 10_000
+"""How many categories' counts are kept, which bounds a saved detector's size."""
+MIN_ROWS_PER_CATEGORY = 3
 """A category or a word with fewer rows than this is like one that was never seen."""
 
 _WORD = re.compile(r"\w\w+")
@@ -140,7 +142,7 @@ def are_bare(kind: Kind, features: np.ndarray) -> np.ndarray:
 
 
 def recognise(
-    name: Any, column: np.ndarray, is_categorical: bool, decimal: str | None
+    name: Hashable, column: np.ndarray, is_categorical: bool, decimal: str | None
 ) -> Kind | None:
     """A column's kind, or None for one that is empty or only tells rows apart."""
     if not is_categorical and (values := cells.as_floats(column, decimal)) is not None:
@@ -160,7 +162,7 @@ def recognise(
             return of_numbers(name, np.array(numbers.encode(found, decimal), float)[codes], numbers)
     rows = np.array(texts, object)[codes[:: 1 + len(codes) // 100_000]]
     is_prose = (
-        len(counts) > 2 * MOST_INDICATORS and sum(" " in text for text in counts) > len(counts) / 2
+        len(counts) > 2 * MAX_INDICATORS and sum(" " in text for text in counts) > len(counts) / 2
     )
     return _as_words(rows) if is_prose and not is_categorical else _as_categories(rows, counts)
 
@@ -189,7 +191,7 @@ def restyled(kind: Dates, name: object, values: list[object], decimal: str | Non
     return kind._replace(pattern=found.pattern) if found else kind
 
 
-def _as_numbers(name: Any, present: dict[str, Any], counts: Counter[str]) -> Numbers | None:
+def _as_numbers(name: Hashable, present: dict[str, object], counts: Counter[str]) -> Numbers | None:
     others = [text for text, cell in present.items() if not cells.is_number(cell)]
     numbers = len(present) - len(others)
     if len(others) <= min(3, numbers / 2) and not re.search(r"\d", "".join(others)):
@@ -199,7 +201,7 @@ def _as_numbers(name: Any, present: dict[str, Any], counts: Counter[str]) -> Num
     strays = [text for text in others if not (_CODE.fullmatch(text) or code.fullmatch(text))]
     are_codes = len(strays) < len(others) / 2 and not any("." in text for text in present)
     is_rare = sum(counts[text] for text in others) < counts.total() / 20
-    if numbers > MOST_INDICATORS and is_rare and not are_codes:
+    if numbers > MAX_INDICATORS and is_rare and not are_codes:
         raise ValueError(
             f"Column {name!r} has numbers, but also {(strays or others)[0]!r}. Correct or blank "
             "that cell, or name the column in categories= if it holds codes."
@@ -217,7 +219,7 @@ def _read_by(pattern: str | None, values: Iterable[object]) -> Dates | None:
     return Dates(pattern, bookkeeping.span(np.array(seconds)))
 
 
-def _as_dates(name: Any, present: dict[str, Any]) -> Dates | None:
+def _as_dates(name: Hashable, present: dict[str, object]) -> Dates | None:
     from pandas.tseries.api import guess_datetime_format
 
     if kind := _read_by(None, present.values()):
@@ -247,11 +249,15 @@ def _as_dates(name: Any, present: dict[str, Any]) -> Dates | None:
 def _as_categories(rows: np.ndarray, counts: Counter[str]) -> Categories | None:
     from sklearn.preprocessing import OneHotEncoder
 
-    common = {text: n for text, n in counts.most_common(MOST_COUNTED) if n >= FEWEST_ROWS}
+    common = {
+        text: n
+        for text, n in counts.most_common(MAX_COUNTED_CATEGORIES)
+        if n >= MIN_ROWS_PER_CATEGORY
+    }
     if not common and len(rows) > 20:
         return None
-    fewest = FEWEST_ROWS if common else 1
-    encoder = OneHotEncoder(min_frequency=fewest, max_categories=MOST_INDICATORS + 1)
+    fewest = MIN_ROWS_PER_CATEGORY if common else 1
+    encoder = OneHotEncoder(min_frequency=fewest, max_categories=MAX_INDICATORS + 1)
     (rare,) = encoder.fit(rows[:, None]).infrequent_categories_
     return Categories(
         common, sorted(set(encoder.categories_[0]) - set(() if rare is None else rare))
@@ -269,9 +275,9 @@ def _as_words(rows: np.ndarray) -> Words:
         token_pattern=_WORD.pattern,
         preprocessor=_lowered,
         binary=True,
-        min_df=FEWEST_ROWS,
+        min_df=MIN_ROWS_PER_CATEGORY,
         max_df=0.95,
-        max_features=2 * MOST_INDICATORS,
+        max_features=2 * MAX_INDICATORS,
     )
     try:
         return Words(counter.fit(rows).get_feature_names_out().tolist())

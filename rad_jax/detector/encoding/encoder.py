@@ -8,7 +8,7 @@ import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,27 +16,31 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array
 
 from rad_jax.core import checks
+from rad_jax.core.arrays import ArrayInput, Columns
 from rad_jax.detector.encoding import bookkeeping, cells, columns
 from rad_jax.detector.encoding.hints import Hints, naming_the_column
 
 MAX_FEATURES = 10_000
 MAX_CELLS = 500_000_000
+"""The limits on a table once it is encoded. That many values are 2 GB."""
 PIECE_CELLS = 1 << 20
+"""How many cells are encoded at once, as the work on them is in float64."""
 SAMPLE_ROWS = 4096
+"""Each feature's centre and spread are measured on this many rows."""
 LINEAR_RANGE = 6
 """Beyond this many standard deviations a feature grows as a logarithm, so no cell dominates."""
-CHANGE = 4
+CHANGED_CONSTANT = 4
 """The standard deviations that it counts for when a column that was constant has another value."""
 
 
 Table = pd.DataFrame | np.ndarray
 
 
-def as_table(table: Any) -> Table:
+def as_table(given: ArrayInput) -> Table:
     """A pandas frame if the columns have names, and otherwise a matrix."""
-    if type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype.kind in "biuf":
-        return table
-    table = checks.dense("X", table)
+    if type(given) is np.ndarray and given.ndim == 2 and given.size and given.dtype.kind in "biuf":
+        return given
+    table = checks.dense("X", given)
     if isinstance(table, Mapping):
         table = (
             [table] if all(np.ndim(cell) == 0 for cell in table.values()) else pd.DataFrame(table)
@@ -76,7 +80,7 @@ class Encoder:
         constant: The features that never varied, but may show that they now do.
     """
 
-    names: tuple[Any, ...] | None
+    names: Columns
     kinds: list[columns.Kind | None]
     centre: np.ndarray
     scale: np.ndarray
@@ -84,10 +88,9 @@ class Encoder:
     constant: np.ndarray
 
     @classmethod
-    def fit(cls, table: Any, hints: Hints = Hints()) -> Self:  # noqa: B008
+    def fit(cls, table: Table, hints: Hints = Hints()) -> Self:  # noqa: B008
         """Learn the encoding of what `as_table` gave."""
-        is_frame = isinstance(table, pd.DataFrame)
-        names = tuple(table.columns) if is_frame else None
+        names = checks.column_names(table)
         refuse_size(*table.shape)
         kinds = hints.kinds(table)
         raw = cls(names, kinds, np.zeros(0), np.zeros(0), np.zeros(0, int), np.zeros(0, int))
@@ -117,7 +120,7 @@ class Encoder:
         flagged, constant = np.flatnonzero(gaps.any(0)), np.flatnonzero(is_constant)
         return replace(raw, centre=centre, scale=scale, flagged=flagged, constant=constant)
 
-    def transform(self, table: Any, decimal: str | None = None) -> Encoded:
+    def transform(self, table: Table, decimal: str | None = None) -> Encoded:
         """Encode what `as_table` gave. A missing value becomes its column's median."""
         features, start = np.empty((len(table), len(self.owners)), np.float32), 0
         empty, bare = np.zeros((2, len(self.used)))
@@ -194,7 +197,7 @@ class Encoder:
     def _indicators(self) -> np.ndarray:
         return np.concatenate([np.repeat([False, True], kind.widths) for _, kind in self.used])
 
-    def _matched(self, table: Any) -> Any:
+    def _matched(self, table: Table) -> Table:
         """The table with the training columns, in their order."""
         if self.names and isinstance(table, pd.DataFrame):
             found = tuple(table.columns.tolist())
@@ -211,7 +214,7 @@ class Encoder:
             )
         return table
 
-    def _pieces(self, table: Any, decimal: str | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _pieces(self, table: Table, decimal: str | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Unscaled features in float64, some rows at a time, and each used column's blank texts."""
         size, count = max(1, PIECE_CELLS // len(self.owners)), len(self._numbers)
         for start in range(0, len(table), size):
@@ -259,14 +262,14 @@ class Encoder:
         )
         return np.array(encoded, float).reshape(len(values), -1)[codes], blanks
 
-    def _fault(self, row: int, place: int, cell: Any, rule: str) -> "CellError":
+    def _fault(self, row: int, place: int, cell: object, rule: str) -> "CellError":
         shown, name = "infinity" if cell == math.inf else repr(cell), self.name_of(place)
         return CellError(row, f"has {shown} in column {name}, which {rule}. Correct or blank it.")
 
 
 def _as_a_change(z: np.ndarray) -> np.ndarray:
     """A constant feature's deviations: none for mere rounding, and the same for any real change."""
-    return np.where(abs(z) > 0.05, z, 0).clip(-CHANGE, CHANGE)
+    return np.where(abs(z) > 0.05, z, 0).clip(-CHANGED_CONSTANT, CHANGED_CONSTANT)
 
 
 def stretched(features: np.ndarray) -> np.ndarray:
@@ -282,7 +285,9 @@ class CellError(ValueError):
         return f"Row {self.args[0]} {self.args[1]}"
 
 
-def _centre_and_spread(sample: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[Any, Any]:
+def _centre_and_spread(
+    sample: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Medians, and standard deviations that a few wild values can't inflate."""
     ranked = np.sort(sample.T)
     present = np.maximum((~np.isnan(ranked)).sum(1), 1)

@@ -2,12 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from rad_jax.core.data import Groups
+from rad_jax.core.groups import Groups
 from rad_jax.core.settings import refuse_unknown
 from rad_jax.detector.encoding import cells
 from rad_jax.priors.checking import ANOMALY, NORMAL, UNLABELED
@@ -22,15 +21,16 @@ _GUESSES = {
     "normal": re.compile(r"(.*\W)?(normal|benign|legit\w*|genuine|clean)(\W.*)?|ok|good|no"),
 }
 """What a hint takes some labels for. They are never read so unless the user says."""
-MOST_GUESSED = 50
+MAX_GUESSED_LABELS = 50
+"""An error's suggested coding lists at most this many values, so that it can be pasted."""
 
-Coding = Mapping[str, Any] | None
+Coding = Mapping[str, object] | None
 
 
 class UnknownLabelError(ValueError):
     """Labels hold a value with no known meaning."""
 
-    def __init__(self, problem: str, guess: dict[str, Any]) -> None:
+    def __init__(self, problem: str, guess: dict[str, object]) -> None:
         super().__init__(problem, guess)
         self.problem, self.guess = problem, guess
 
@@ -53,12 +53,12 @@ class NotBinaryError(ValueError, AttributeError):
         )
 
 
-def _key(label: Any) -> str:
+def _key(label: object) -> str:
     text = cells.text(label).casefold()
     return {"true": "1", "false": "0"}.get(text, text)
 
 
-def parse(labels: Any, coding: Coding = None, rows: int | None = None) -> np.ndarray:
+def parse(labels: object, coding: Coding = None, rows: int | None = None) -> np.ndarray:
     """Each label's group, as NORMAL, ANOMALY or UNLABELED."""
     meanings = _WORDS | {"": UNLABELED} | _meanings(coding)
     if isinstance(labels, Groups):
@@ -79,7 +79,7 @@ def parse(labels: Any, coding: Coding = None, rows: int | None = None) -> np.nda
     return groups
 
 
-def are_binary(labels: Any, groups: np.ndarray) -> bool:
+def are_binary(labels: object, groups: np.ndarray) -> bool:
     """Whether anomalies are written as 1 or True, and all other rows as 0 or False."""
     if isinstance(labels, Groups):
         return False
@@ -101,7 +101,7 @@ def _meanings(coding: Coding) -> dict[str, int]:
     return meanings
 
 
-def _listed(given: Any) -> list[Any]:
+def _listed(given: object) -> list[object]:
     return list(given) if isinstance(given, list | tuple | set | np.ndarray) else [given]
 
 
@@ -111,11 +111,13 @@ def _guessed(label: object) -> str:
     )
 
 
-def _unknown(counts: Counter[Any], coding: Mapping[str, Any], groups: np.ndarray) -> Exception:
+def _unknown(
+    counts: Counter[Hashable], coding: Mapping[str, object], groups: np.ndarray
+) -> Exception:
     common = counts.most_common(6)
     found = ", ".join(f"{value!r} ({count:,} rows)" for value, count in common)
     found += f" and {len(counts) - 6:,} more values" if len(counts) > 6 else ""
-    values, guess = [value for value, _ in counts.most_common(MOST_GUESSED)], dict(coding)
+    values, guess = [value for value, _ in counts.most_common(MAX_GUESSED_LABELS)], dict(coding)
     are_codes = all(map(cells.is_number, values))
     is_the_other_class = len(values) + (groups == ANOMALY).any() == 2
     has_normal = (groups == NORMAL).any() or "normal" in map(_guessed, values)

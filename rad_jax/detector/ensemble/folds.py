@@ -1,23 +1,27 @@
 """Cross-fitting. A detector is the mean of five models, so every row has one that never saw it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from rad_jax.core.data import Data, Groups
+from rad_jax.core.data import Data
+from rad_jax.core.groups import Groups
 from rad_jax.core.settings import refuse_unknown
 from rad_jax.detector.encoding import cells
 from rad_jax.detector.encoding.encoder import Table
+from rad_jax.detector.ensemble.members import Ensemble
 from rad_jax.fitted import Fitted, score
 from rad_jax.fitting import fit
 from rad_jax.priors.checking import ANOMALY
 from rad_jax.recipes.recipe import Recipe
 
 FOLDS = 5
-MODEST_QUANTILE = 0.9
+"""Each model sees four fifths of the few labels, and scoring costs five models."""
+LONE_ANOMALY_QUANTILE = 0.9
+"""A lone anomaly has no held-out score, so it is credited with at most this quantile."""
 NEVER = -1
 """The fold of a group's only row or family of rows, which every model needs."""
 
@@ -68,7 +72,7 @@ def training_masks(groups: np.ndarray, folds: np.ndarray) -> np.ndarray:
     return (folds != np.arange(FOLDS)[:, None, None]) & (groups == np.arange(3)[:, None])
 
 
-def held_out(model: Any, x: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def held_out(model: "Ensemble | RecipeFolds", x: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Each row's member scores, from the model that didn't see it."""
     parts = {fold: np.flatnonzero(np.maximum(folds, 0) == fold) for fold in range(FOLDS)}
     scores = [model.only(fold).members(x[rows])[:, 0] for fold, rows in parts.items() if len(rows)]
@@ -78,7 +82,7 @@ def held_out(model: Any, x: np.ndarray, folds: np.ndarray) -> np.ndarray:
 def unflattered(scores: np.ndarray, groups: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """The scores, with a modest one for a lone anomaly, which its own model saw."""
     is_seen = (folds == NEVER) & (groups == ANOMALY)
-    return np.where(is_seen, np.minimum(scores, np.quantile(scores, MODEST_QUANTILE)), scores)
+    return np.where(is_seen, np.minimum(scores, np.quantile(scores, LONE_ANOMALY_QUANTILE)), scores)
 
 
 class RecipeFolds(NamedTuple):

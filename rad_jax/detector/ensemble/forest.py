@@ -1,18 +1,23 @@
 """Extremely randomised trees, grown by scikit-learn and held as flat arrays that JAX can walk."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-TREES = 40
-MOST_ROWS = 1024
-"""Of each label, for one tree."""
-BORROWED_ROWS = 32
-LEVELS = 24
+from rad_jax.core.arrays import Values
+
+TREES_PER_FOREST = 40
+"""With two forests in each of five folds, a row is scored by ten times this many."""
+MAX_ROWS_PER_LABEL = 1024
+"""One tree sees at most this many normals and as many anomalies, which keeps it small."""
+BORROWED_POOL_ROWS = 32
+"""With few checked normals, a tree takes this many pool rows as normal: few enough to be clean."""
+MAX_DEPTH = 24
+"""Scoring walks every tree for this many levels, so it sets the cost of a row."""
 
 
 class Forest(NamedTuple):
@@ -21,11 +26,11 @@ class Forest(NamedTuple):
     `roots` is (forests, trees).
     """
 
-    roots: Any
-    feature: Any
-    threshold: Any
-    right: Any
-    value: Any
+    roots: Values
+    feature: Values
+    threshold: Values
+    right: Values
+    value: Values
 
     def votes(self, x: Array) -> Array:
         """Each forest's mean share of anomalies at each row's leaves: (rows, forests).
@@ -35,20 +40,20 @@ class Forest(NamedTuple):
         starts = jnp.arange(0, x.size, x.shape[2], dtype=jnp.int32).reshape(*x.shape[:2], 1)
         node = jnp.tile(self.roots.reshape(x.shape[1], -1), (len(x), 1, 1))
 
-        def pick(values: Array, places: Array) -> Array:
-            return values.at[places].get(mode="clip", wrap_negative_indices=False)
+        def pick(values: Values, places: Array) -> Array:
+            return jnp.asarray(values).at[places].get(mode="clip", wrap_negative_indices=False)
 
-        def descend(_: Any, node: Array) -> Array:
+        def descend(_: Array, node: Array) -> Array:
             found = pick(x.ravel(), starts + pick(self.feature, node))
             return jnp.where(found <= pick(self.threshold, node), node + 1, pick(self.right, node))
 
         # A loop lets many rows' memory reads overlap, but its own cost would double a lone row's.
-        node = jax.lax.fori_loop(0, LEVELS, descend, node, unroll=len(x) == 1)
+        node = jax.lax.fori_loop(0, MAX_DEPTH, descend, node, unroll=len(x) == 1)
         return pick(self.value, node).reshape(len(x), *self.roots.shape).mean(2, dtype=x.dtype)
 
 
 def grow(
-    x: np.ndarray, masks: np.ndarray, shares: np.ndarray, seed: Any, few: int, shrinkage: float
+    x: np.ndarray, masks: np.ndarray, shares: np.ndarray, seed: int, few: int, shrinkage: float
 ) -> Forest:
     """Trees that tell checked anomalies from normal rows.
 
@@ -67,16 +72,20 @@ def grow(
     offered, tries = np.arange(len(shares)).repeat(copies), math.isqrt(np.count_nonzero(shares))
     rng, x = np.random.RandomState(seed), x.take(offered, 1)
     normal, anomaly, pool = map(np.flatnonzero, masks)
-    borrowed = BORROWED_ROWS if len(normal) < few and len(pool) else 0
+    borrowed = BORROWED_POOL_ROWS if len(normal) < few and len(pool) else 0
 
     def some(rows: np.ndarray) -> np.ndarray:
-        return rows if len(rows) <= MOST_ROWS else rng.choice(rows, MOST_ROWS, replace=False)
+        return (
+            rows
+            if len(rows) <= MAX_ROWS_PER_LABEL
+            else rng.choice(rows, MAX_ROWS_PER_LABEL, replace=False)
+        )
 
     trees = []
     with sklearn.config_context(skip_parameter_validation=True):
-        for _ in range(TREES):
+        for _ in range(TREES_PER_FOREST):
             seen = np.concatenate([some(normal), some(anomaly), rng.choice(pool, borrowed)])
-            tree = ExtraTreeRegressor(max_features=tries, max_depth=LEVELS, random_state=rng)
+            tree = ExtraTreeRegressor(max_features=tries, max_depth=MAX_DEPTH, random_state=rng)
             trees.append(tree.fit(x[seen], masks[1, seen], check_input=False).tree_)
 
     sizes = [tree.node_count for tree in trees]
@@ -91,7 +100,7 @@ def grow(
     parent[right[~is_leaf]], parent[roots] = nodes[~is_leaf], roots
 
     value, move = share, (share - share[parent]) / (1 + shrinkage / rows[parent])
-    for _ in range(LEVELS):
+    for _ in range(MAX_DEPTH):
         value = value[parent] + move
     return Forest(
         roots[None],

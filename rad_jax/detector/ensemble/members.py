@@ -1,7 +1,8 @@
 """The default model: two forests, two rAD fits and four distances, each once a fold."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from rad_jax import metrics
 from rad_jax.detector.encoding.labels import ANOMALY
 from rad_jax.detector.ensemble import forest, views
 from rad_jax.models.linear import LinearFeatures, LinearParams
-from rad_jax.recipes.recipe import shallow
+from rad_jax.recipes.builders import shallow
 from rad_jax.runtime import programs
 from rad_jax.runtime.devices import cores, float64, has_float64, host_or_default_device
 
@@ -27,7 +28,8 @@ MEMBERS = {
     "whitened distance": 3.0,
 }
 """Each member's weight before any evidence. The last two are divided by √(checked anomalies)."""
-PIECE_SCORES = 320
+ROWS_TIMES_FOLDS_PER_PIECE = 320
+"""Rows are scored in pieces of one size, which share a program and stay in the cache."""
 
 ADDITIVE = shallow("square", anomaly_prior=0.3, wild_rows="keep")  # Its features are bounded.
 KERNEL = ADDITIVE.replace(features="laplacian", components=128, width=1)
@@ -51,7 +53,7 @@ class Ensemble(NamedTuple):
     def loaded(self) -> "Ensemble":
         """This ensemble, from NumPy's arrays, ready to score."""
 
-        def widened(part: Any) -> Any:
+        def widened(part: np.ndarray) -> np.ndarray:
             return part.astype(float) if part.dtype.kind == "f" else part
 
         wide = jax.tree.map(widened, jax.device_get(self))._replace(forests=self.forests)
@@ -62,7 +64,7 @@ class Ensemble(NamedTuple):
         """Scores of shape (rows, folds, members)."""
         folds, width = self.geometry.emphasis.shape
         is_wide = self.geometry.emphasis.dtype == np.float64
-        size = 1 if len(x) <= 4 and folds > 1 and is_wide else PIECE_SCORES // folds
+        size = 1 if len(x) <= 4 and folds > 1 and is_wide else ROWS_TIMES_FOLDS_PER_PIECE // folds
 
         def of(start: int) -> np.ndarray:
             with float64(is_wide):
@@ -77,13 +79,14 @@ class Ensemble(NamedTuple):
 
     def only(self, fold: int) -> "Ensemble":
         """One fold's members."""
-        own = self.geometry._replace(references=None), self.additive, self.kernel
-        geometry, additive, kernel = jax.tree.map(lambda part: np.asarray(part)[[fold]], own)
-        geometry = geometry._replace(references=self.geometry.references)
+        references, *by_fold = self.geometry
+        own = by_fold, self.additive, self.kernel
+        by_fold, additive, kernel = jax.tree.map(lambda part: np.asarray(part)[[fold]], own)
+        geometry = views.Geometry(references, *by_fold)
         forests = self.forests._replace(roots=np.asarray(self.forests.roots)[2 * fold :][:2])
         return Ensemble(self.ramps, geometry, forests, additive, kernel).loaded()
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[Callable[..., "Ensemble"], tuple[object, ...]]:
         """Unpickling JAX's own arrays would round them to float32."""
         return _unpickled, tuple(jax.device_get(tuple(self)))
 
@@ -100,8 +103,8 @@ class Ensemble(NamedTuple):
         return weights / weights.sum() / np.where(spread > 1e-5, spread, np.inf)
 
 
-def _unpickled(*parts: Any) -> Ensemble:
-    return Ensemble(*parts).loaded()
+def _unpickled(*parts: object) -> Ensemble:
+    return Ensemble._make(parts).loaded()
 
 
 def padded(x: np.ndarray, *shape: int) -> np.ndarray:
@@ -116,10 +119,9 @@ def tree_columns(x: Array, components: Array, distances: Array) -> Array:
     return jnp.concatenate([x[:, None].repeat(components.shape[1], 1), components, distances], 2)
 
 
-@jax.jit
+@programs.jit
 @jax.default_matmul_precision("highest")
 def _members(e: Ensemble, x: Array) -> Array:
-    programs.traced.set()
     x = x.astype(float)
     components, distances, nearness = e.geometry.of(x)
     votes = e.forests.votes(tree_columns(x, components, distances)).reshape(len(x), -1, 2)

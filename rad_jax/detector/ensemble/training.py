@@ -2,14 +2,15 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from rad_jax.core.data import Data, Groups
+from rad_jax.core.arrays import Values
+from rad_jax.core.data import Data
+from rad_jax.core.groups import Group, Groups
 from rad_jax.detector.ensemble import forest, views
 from rad_jax.detector.ensemble.folds import FOLDS, training_masks
 from rad_jax.detector.ensemble.members import ADDITIVE, KERNEL, Ensemble, padded, tree_columns
@@ -20,20 +21,29 @@ from rad_jax.recipes.recipe import Recipe
 from rad_jax.runtime import blas, programs
 from rad_jax.runtime.devices import float64
 
-MOST_ROWS = 6144, 2048, 1536
-"""Of each group."""
-LABELED_SIZES = 1024, sum(MOST_ROWS[:2])
-RAMPS = 256
+LinearFit = tuple[LinearFeatures, LinearParams]
+
+MAX_TRAINING_ROWS = {Group.NORMAL: 6144, Group.ANOMALY: 2048, Group.UNLABELED: 1536}
+"""The members learn from a sample of at most these sizes, which bounds a fit's time and memory."""
+LABELED_SIZES = 1024, sum(rows for group, rows in MAX_TRAINING_ROWS.items() if group.is_labeled)
+"""The sample's labeled rows are padded to one of these, so that tables share compiled programs."""
+MIN_RAMP_FEATURES = 256
+"""The additive member has at least this many features, so a narrow table's columns get 8 each."""
 
 
 def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int) -> Ensemble:
     """Fit every fold's members."""
     rng, count = np.random.default_rng(seed), x.shape[1]
-    chosen = [rng.permutation(np.flatnonzero(groups == g))[:n] for g, n in enumerate(MOST_ROWS)]
+    chosen = [
+        rng.permutation(np.flatnonzero(groups == g))[:n] for g, n in MAX_TRAINING_ROWS.items()
+    ]
     (normals, anomalies, unlabeled), rows = map(len, chosen), np.concatenate(chosen)
     head = min(size for size in LABELED_SIZES if size >= normals + anomalies)
     width = min(max(32, 1 << (count - 1).bit_length()), -(-count // 256) * 256)
-    sample, live = padded(x[rows], head + MOST_ROWS[2], width), slice(len(rows))
+    sample, live = (
+        padded(x[rows], head + MAX_TRAINING_ROWS[Group.UNLABELED], width),
+        slice(len(rows)),
+    )
     masks = padded(training_masks(groups[rows], folds[rows]), FOLDS, 3, len(sample)) > 0
     seeds = rng.integers(2**31, size=FOLDS, dtype=np.int32)
     # While labels are few, the pool stands in for normals, and evidence counts for less.
@@ -43,7 +53,7 @@ def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int
     with blas.one_thread(), ThreadPoolExecutor(2) as pool:
         weights = 4 + doubt + np.stack([views.evidence(sample[:, :count], m) for m in masks])
         weights = padded(weights / weights.mean(1, keepdims=True), FOLDS, width)
-        ramps = views.Ramps.fit(sample[live], max(width, RAMPS))
+        ramps = views.Ramps.fit(sample[live], max(width, MIN_RAMP_FEATURES))
         scale = weights[:, ramps.column]
         features = ramps.of(sample) * scale[:, None]
         l2 = 0.05 * max(features[0, live].var(0).sum(), 1e-3) / np.sqrt(anomalies)
@@ -79,7 +89,7 @@ def _forests(
     return forest.join(grown)
 
 
-@jax.jit
+@programs.jit
 @jax.default_matmul_precision("highest")
 def _columns(geometry: views.Geometry, x: Array, references: Array) -> Array:
     def some(rows: Array) -> Array:
@@ -89,29 +99,30 @@ def _columns(geometry: views.Geometry, x: Array, references: Array) -> Array:
     return map_rows(some, jnp.arange(len(x)), 128)
 
 
-def _fit(*arguments: Any) -> Any:
+def _fit(recipe: Recipe, x: Values, masks: Values, seeds: Values, head: int) -> LinearFit:
     with float64(False):
-        return jax.device_get(_fit_folds(*arguments))
+        return jax.device_get(_fit_folds(recipe, x, masks, seeds, head))
 
 
-@partial(jax.jit, static_argnames="head")
-def _fit_folds(recipe: Recipe, x: Array, masks: Array, seeds: Array, head: int) -> Any:
-    def one(x: Array, mask: Array, seed: Array) -> Any:
+@partial(programs.jit, static_argnames="head")
+def _fit_folds(recipe: Recipe, x: Values, masks: Values, seeds: Values, head: int) -> LinearFit:
+    def one(x: Values, mask: Values, seed: Values) -> LinearFit:
         fitted = fit(recipe, Data(x, Groups(*mask), head), jax.random.key(seed))
         return fitted.features, fitted.params
 
     return jax.vmap(one)(x, masks, seeds)
 
 
-def _unscaled(scale: np.ndarray, features: LinearFeatures, params: LinearParams) -> Any:
+def _unscaled(scale: np.ndarray, features: LinearFeatures, params: LinearParams) -> LinearFit:
     """The same scores from features that haven't been multiplied by `scale`."""
     offset = params.offset - (features.centre * params.weights).sum(1)
     return LinearFeatures(None, 0 * features.centre), LinearParams(params.weights * scale, offset)
 
 
-def _collapsed(features: Any, params: Any) -> Any:
+def _collapsed(features: LinearFeatures, params: LinearParams) -> LinearFit:
     """The same scores from a kernel map with one feature, which is quicker to compute."""
+    assert features.kernel is not None
     weights = params.weights.astype(float)[:, :, None]
     kernel = features.kernel._replace(mixing=features.kernel.mixing @ weights)
     centre = (features.centre[:, None] @ weights)[:, 0]
-    return LinearFeatures(kernel, centre), LinearParams(np.ones_like(centre), params.offset)
+    return LinearFeatures(kernel, centre), LinearParams._make([np.ones_like(centre), params.offset])

@@ -1,25 +1,31 @@
 """Ways of looking at a row that need no fit beyond a sample of the training rows."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from rad_jax.core.arrays import Values
+
 EVIDENCE_ROWS = 768
+"""The anomalies are compared with this many other rows, whose mean is then sharp enough."""
 COMPONENTS = 32
-MOST_AXES = 512
+"""How many principal components the kernel member and the guided trees see."""
+MAX_WHITENED_AXES = 512
+"""Whitening keeps at most this many axes, which bounds a wide table's cost of scoring."""
 NEIGHBOURHOODS = 8, 64
 """Reference rows come in this many sets of this size. Nearest distances are averaged over sets."""
-MOST_ANOMALIES = 128
+REFERENCE_ANOMALIES = 128
+"""Nearness is measured to this many checked anomalies, repeated if there are fewer."""
 
 
 class Ramps(NamedTuple):
     """Features that each rise from 0 to 1 between two quantiles of one column."""
 
-    column: Any
-    start: Any
-    slope: Any
+    column: Values
+    start: Values
+    slope: Values
 
     @classmethod
     def fit(cls, x: np.ndarray, size: int) -> "Ramps":
@@ -35,7 +41,7 @@ class Ramps(NamedTuple):
         parts = rises[0].astype(np.int32), knots[rises], 1 / np.diff(knots)[rises]
         return cls._make(np.pad(part, (0, size - len(part))) for part in parts)
 
-    def of(self, x: Any) -> Any:
+    def of(self, x: Values) -> Values:
         """The features of NumPy's or JAX's rows."""
         return ((x[:, self.column] - self.start) * self.slope).clip(0, 1)
 
@@ -60,15 +66,15 @@ class Geometry(NamedTuple):
     Folds share the rows that distances are measured from, but each is blind to its own.
     """
 
-    references: Any
+    references: Values
     """Ordinary rows, and then checked anomalies."""
-    norms: Any
+    norms: Values
     """(folds, 2, references): their squared lengths, or infinity."""
-    emphasis: Any
+    emphasis: Values
     """(folds, columns): more where the checked anomalies stand out."""
-    whiten: Any
+    whiten: Values
     """(folds, columns, axes): principal axes, widest first, each over its spread."""
-    half: Any
+    half: Values
     """(folds, components): what takes the first whitened coordinates halfway back."""
 
     @classmethod
@@ -84,7 +90,7 @@ class Geometry(NamedTuple):
         is_seen = masks[:, :, chosen].any(1, keepdims=True)
         return cls(x[chosen], np.where(is_seen, norms, np.inf), emphasis, whiten, half)
 
-    def of(self, x: Array, itself: Any = False) -> tuple[Array, Array, Array]:
+    def of(self, x: Array, itself: Array | None = None) -> tuple[Array, Array, Array]:
         """Half-whitened components; distance from the ordinary rows; nearness to an anomaly.
 
         Each is (rows, folds, ...). `itself` is (rows, references), and marks any to pass over.
@@ -93,7 +99,7 @@ class Geometry(NamedTuple):
         pulled = x[:, None] * self.emphasis**2, jnp.einsum("rfa,fca->rfc", white, self.whiten)
         both = jnp.stack(pulled, 2)
         squares = self.norms - 2 * both @ self.references.T
-        if itself is not False:
+        if itself is not None:
             squares = jnp.where(itself[:, None, None], jnp.inf, squares)
         nearest = squares.reshape(*both.shape[:3], -1, NEIGHBOURHOODS[1]).min(-1)
         nearest += (both * x[:, None, None]).sum(-1, keepdims=True)
@@ -105,7 +111,10 @@ class Geometry(NamedTuple):
 
 
 def _axes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    centred, rank = (x - x.mean(0)) / np.float32(np.sqrt(len(x))), min(x.shape[1], MOST_AXES)
+    centred, rank = (
+        (x - x.mean(0)) / np.float32(np.sqrt(len(x))),
+        min(x.shape[1], MAX_WHITENED_AXES),
+    )
     if x.shape[1] <= len(x):
         variances, axes = np.linalg.eigh((centred.T @ centred).astype(float))
     else:
@@ -122,4 +131,4 @@ def reference_rows(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     normal, anomaly, pool = (rng.permutation(np.flatnonzero(groups == g)) for g in range(3))
     count = NEIGHBOURHOODS[0] * NEIGHBOURHOODS[1]
     usual = np.resize(rng.permutation(np.concatenate([normal, pool])[:count]), count)
-    return np.concatenate([usual, np.resize(anomaly, MOST_ANOMALIES)])
+    return np.concatenate([usual, np.resize(anomaly, REFERENCE_ANOMALIES)])

@@ -11,6 +11,12 @@ if TYPE_CHECKING:
 
 SCORERS = ("decision_function", "predict_proba", "score_samples")
 """The methods that can give a score for each row."""
+POOL_LABEL = -1
+"""What scikit-learn's semi-supervised estimators take for an unlabeled row."""
+
+
+class TakesPartialLabels:
+    """Marks an estimator whose labels are the groups' names, as `rad.Detector`'s are."""
 
 
 class Kind(enum.Enum):
@@ -29,7 +35,7 @@ class Kind(enum.Enum):
 def kind_of(estimator: "BaseEstimator") -> Kind:
     """The kind of the estimator that does the scoring, inside any pipelines and searches."""
     inner = _innermost(estimator)
-    if getattr(inner, "takes_partial_labels", False):
+    if isinstance(inner, TakesPartialLabels):
         return Kind.PARTIAL_LABELS
     if _comes_from(inner, "sklearn.semi_supervised"):
         return Kind.SEMI_SUPERVISED
@@ -55,11 +61,39 @@ def keep_pool_out_of_tests(estimator: "BaseEstimator", x: np.ndarray, labels: np
 
     for search in filter(_is_search, [estimator, *estimator.get_params().values()]):
         splits = check_cv(search.cv, labels, classifier=True).split(x, labels)
-        search.cv = [(train, test[labels[test] != -1]) for train, test in splits]
+        search.cv = [(train, test[labels[test] != POOL_LABEL]) for train, test in splits]
+
+
+def weighing(estimator: "BaseEstimator", weights: np.ndarray | None) -> dict[str, np.ndarray]:
+    """The arguments of `fit` that give an estimator the rows' weights, if they have any."""
+    if weights is None:
+        return {}
+    if _is_search(estimator):
+        return weighing(estimator.estimator, weights)
+    steps = dict(estimator.steps) if _is_pipeline(estimator) else {}
+    if not _takes_weights(_innermost(estimator)):
+        raise ValueError(
+            f"The rows have weights, but {_innermost(estimator)!r} takes no sample_weight. Use "
+            "another estimator, or wrap this one with rad.method."
+        )
+    return {
+        f"{name}__{argument}": weights
+        for name, step in steps.items()
+        if hasattr(step, "fit") and _takes_weights(_innermost(step))
+        for argument in weighing(step, weights)
+    } or {"sample_weight": weights}
+
+
+def _takes_weights(estimator: "BaseEstimator") -> bool:
+    return "sample_weight" in inspect.signature(estimator.fit).parameters
+
+
+def _is_pipeline(estimator: object) -> bool:
+    return hasattr(estimator, "steps") and hasattr(estimator, "named_steps")
 
 
 def _innermost(estimator: "BaseEstimator") -> "BaseEstimator":
-    if hasattr(estimator, "steps") and hasattr(estimator, "named_steps"):
+    if _is_pipeline(estimator):
         return _innermost(estimator.steps[-1][1])
     if _is_search(estimator):
         return _innermost(getattr(estimator, "best_estimator_", estimator.estimator))

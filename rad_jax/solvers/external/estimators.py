@@ -1,80 +1,80 @@
 """A scikit-learn or PyOD estimator as a recipe's model and solver."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, TypeAlias
 
 import jax
 import numpy as np
 from jax import Array
 
-from rad_jax.core import checks
-from rad_jax.core.data import Data, Groups
-from rad_jax.core.settings import one_of, optional, part, setting
+from rad_jax.core.arrays import Values
+from rad_jax.core.data import Data
+from rad_jax.core.groups import Group, Groups
+from rad_jax.core.interfaces import Demands, Parts, Report
+from rad_jax.core.settings import one_of, optional, pytree, setting
 from rad_jax.core.status import Status
 from rad_jax.runtime.batching import Batch
-from rad_jax.solvers.external.estimator_kinds import (
-    SCORERS,
-    Kind,
-    anomaly_scores,
-    keep_pool_out_of_tests,
-    kind_of,
-)
-from rad_jax.solvers.report import Report
-from rad_jax.solvers.watch import Watch
+from rad_jax.runtime.watch import Watch
+from rad_jax.solvers.external import estimator_kinds
+from rad_jax.solvers.external.estimator_kinds import POOL_LABEL, SCORERS, Kind
+from rad_jax.solvers.external.host import WORKING_COPIES, HostModel, HostSolver, report_of
 
-ROWS = {"all": (0, 1, 2), "labeled": (0, 1), "presumed_normal": (0, 2), "normal": (0,)}
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+BaselineRecipe: TypeAlias = Parts["Estimator", None, "EstimatorFit"]
+
+ROWS = {
+    "all": tuple(Group),
+    "labeled": (Group.NORMAL, Group.ANOMALY),
+    "presumed_normal": (Group.NORMAL, Group.UNLABELED),
+    "normal": (Group.NORMAL,),
+}
 """The groups that an estimator may be fitted on."""
 _LABELS = {
-    Kind.UNSUPERVISED: (0, 0, 0),
-    Kind.CLASSIFIER: (0, 1, 0),
-    Kind.SEMI_SUPERVISED: (0, 1, -1),
-    Kind.PARTIAL_LABELS: Groups._fields,
+    Kind.UNSUPERVISED: Groups(0, 0, 0),
+    Kind.CLASSIFIER: Groups(0, 1, 0),
+    Kind.SEMI_SUPERVISED: Groups(0, 1, POOL_LABEL),
+    Kind.PARTIAL_LABELS: Groups(*Groups._fields),
 }
-"""What each kind of estimator is told of the three groups."""
+"""What each kind of estimator is told of each group."""
 
 
-def _parse_estimator(name: str, estimator: Any) -> Any:
+def _parse_estimator(name: str, estimator: object) -> object:
     scores = any(hasattr(estimator, method) for method in SCORERS)
     if isinstance(estimator, type) or not (hasattr(estimator, "fit") and scores):
         raise TypeError(
             f"{name} must be a scikit-learn or PyOD estimator with one of {', '.join(SCORERS)}, "
-            f"such as OneClassSVM(), but is {estimator!r}."
+            f"such as OneClassSVM(), but is {estimator!r}. For a function, use rad.method."
         )
     return estimator
 
 
-@part
-class Estimator:
-    """The model: an estimator, which runs on the host."""
+@pytree
+class Estimator(HostModel):
+    """Meets `interfaces.Model`. What it fits is a copy of the estimator, or None if it can't."""
 
-    estimator: Any = setting(_parse_estimator, static=True)
+    estimator: "BaseEstimator" = setting(_parse_estimator, static=True)
 
-    on_host: ClassVar[bool] = True
-
-    def apply(self, features: None, fitted: Any, x: Any) -> np.ndarray:
+    def apply(self, features: None, fitted: "BaseEstimator | None", x: Values) -> np.ndarray:
         """Scores with anomalies high."""
-        x = np.asarray(x).reshape(len(x), -1)
-        return np.full(len(x), np.nan) if fitted is None else anomaly_scores(fitted, x)
+        if fitted is None:
+            return np.full(len(x), np.nan)
+        return estimator_kinds.anomaly_scores(fitted, np.asarray(x).reshape(len(x), -1))
 
 
-@part
-class External:
-    """The solver: the estimator's own `fit`. `rad.baseline` describes the setting."""
+@pytree
+class EstimatorFit(HostSolver):
+    """Meets `interfaces.Solver`, by the estimator's own `fit`. See `rad.baseline`."""
 
     rows: str | None = setting(optional(one_of(*ROWS)), static=True)
 
-    def prepare(
-        self, recipe: Any, data: Data, key: Array, validation: Data | None = None
-    ) -> tuple[None, tuple[Data, Array]]:
-        """The data, as it is."""
-        if validation is not None or checks.is_traced((data, key)):
-            raise ValueError(
-                "A baseline takes no validation rows, and can't run under jit or vmap."
-            )
-        return None, (data, key)
+    def arrange(self, data: Data) -> Data:
+        """The labeled rows first, as the protocols have them."""
+        return data.bucketed()
 
     def solve(
-        self, recipe: Any, prepared: tuple[Data, Array], batch: Batch, watch: Watch
-    ) -> tuple[Any, Report]:
+        self, recipe: BaselineRecipe, prepared: tuple[Data, Array], batch: Batch, watch: Watch
+    ) -> tuple["BaseEstimator | None", Report]:
         """Fit a copy of the estimator, with any unset `random_state` taken from the key."""
         from sklearn.base import clone
 
@@ -83,25 +83,22 @@ class External:
         unset = [name for name, value in estimator.get_params().items() if value is None]
         estimator.set_params(**{name: seed for name in unset if name.endswith("random_state")})
 
-        kind, masks = kind_of(estimator), np.stack(data.groups)
-        supervised = kind is not Kind.UNSUPERVISED
-        used = masks[list(ROWS[self.rows or ("all" if supervised else "presumed_normal")])].any(0)
-        x, status = np.asarray(data.x)[used], Status.FINISHED
+        kind, masks = estimator_kinds.kind_of(estimator), np.stack(data.groups)
+        is_supervised = kind is not Kind.UNSUPERVISED
+        groups = ROWS[self.rows or ("all" if is_supervised else "presumed_normal")]
+        used = masks[list(groups)].any(0)
         labels = np.array(_LABELS[kind])[masks[:, used].argmax(0)]
-        known = set(labels.tolist()) - {-1}
-        if not used.any() or (supervised and (_LABELS[kind][1] not in known or len(known) < 2)):
-            estimator, status = None, Status.MISSING_GROUP
-        else:
-            if kind is Kind.SEMI_SUPERVISED:
-                keep_pool_out_of_tests(estimator, x, labels)
-            estimator.fit(x.reshape(len(x), -1), *[labels] * supervised)
-        numbers: Any = checks.float_type().type(np.nan), np.int32(0), np.int32(status)
-        return estimator, Report(numbers[0], numbers[1], numbers[2], {}, {})
+        classes = set(labels.tolist()) - {POOL_LABEL}
+        has_both_classes = _LABELS[kind].anomaly in classes and len(classes) > 1
+        if not used.any() or (is_supervised and not has_both_classes):
+            return None, report_of(Status.MISSING_GROUP)
+        x = np.asarray(data.x)[used].reshape(len(labels), -1)
+        if kind is Kind.SEMI_SUPERVISED:
+            estimator_kinds.keep_pool_out_of_tests(estimator, x, labels)
+        weights = None if data.weights is None else np.asarray(data.weights, float)[used]
+        estimator.fit(x, *[labels] * is_supervised, **estimator_kinds.weighing(estimator, weights))
+        return estimator, report_of(Status.FINISHED)
 
-    def split_bytes(self, recipe: Any, data: Data) -> int:
-        """A guess at the working memory for one split."""
-        return 16 * data.x.nbytes
-
-    def batch(self, recipe: Any, data: Data, wanted: Batch, memory: int) -> Batch:
-        """One run at a time."""
-        return Batch()
+    def demands(self, recipe: BaselineRecipe, data: Data) -> Demands:
+        """Estimators have seeds of their own, so runs may overlap."""
+        return Demands(WORKING_COPIES * data.x.nbytes, one_device=True)

@@ -2,7 +2,8 @@
 
 Inside a loop, a convolution that isn't in NHWC and HWIO layout runs 20 to 50 times slower, and the
 gradient of every convolution is in another layout. Under vmap, a batch of kernels becomes a grouped
-convolution, which is 8 times slower a run. So on a CPU, the traced program is rewritten.
+convolution, which is 8 times slower a run. So on a CPU, the traced program's convolutions are
+rewritten. Every other equation, and any program that has none, stays as it is.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 from jax.custom_batching import sequential_vmap
+from jax.extend.core import JaxprEqn
 
 from rad_jax.runtime.devices import on_cpu
 
@@ -28,7 +30,7 @@ def fast_on_cpu(function: Callable[[], T]) -> T:
     return jax.tree.unflatten(jax.tree.structure(shapes), values)
 
 
-def _rewritten(node: Any) -> Any:
+def _rewritten(node: Any) -> Any:  # noqa: ANN401
     """A program, or any parameter of one of its equations, with every convolution replaced."""
     if type(node) is tuple:
         parts = tuple(map(_rewritten, node))
@@ -42,7 +44,7 @@ def _rewritten(node: Any) -> Any:
     return node if is_same else node.replace(eqns=equations)
 
 
-def _equation(old: Any) -> Any:
+def _equation(old: JaxprEqn) -> JaxprEqn:
     if old.primitive is lax.conv_general_dilated_p:
         replacement = jax.jit(sequential_vmap(partial(_in_fast_layout, **old.params)))
         (call,) = jax.make_jaxpr(replacement)(*(v.aval for v in old.invars)).eqns
@@ -55,7 +57,9 @@ def _equation(old: Any) -> Any:
     )
 
 
-def _in_fast_layout(x: Array, kernel: Array, *, dimension_numbers: Any, **params: Any) -> Array:
+def _in_fast_layout(
+    x: Array, kernel: Array, *, dimension_numbers: lax.ConvDimensionNumbers, **params: object
+) -> Array:
     # Each spec lists the batch (or output) axis, the feature axis, and then the spatial axes.
     of_x, of_kernel, of_output = dimension_numbers
     x = x.transpose(of_x[0], *of_x[2:], of_x[1])

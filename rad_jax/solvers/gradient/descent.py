@@ -1,32 +1,59 @@
-"""The solver of networks: its settings, and the driver of the gradient loop."""
+"""The solver of networks: its settings, and how it prepares a split for the gradient loop."""
 
 import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
 
-from rad_jax import augment
+from rad_jax.augment import Augmentation, Crop
 from rad_jax.core import checks, pixels, sampling
+from rad_jax.core.arrays import Number, PyTree, Values
 from rad_jax.core.data import Data
-from rad_jax.core.settings import flag, optional, part, real, refuse_unknown, setting, whole
+from rad_jax.core.groups import Groups, GroupSizes
+from rad_jax.core.interfaces import BatchSize, Demands, Model, Objective, Penalty, Report
+from rad_jax.core.lazy_rows import LazyRows
+from rad_jax.core.sampling import RowIndex
+from rad_jax.core.settings import (
+    WithSettings,
+    flag,
+    optional,
+    pytree,
+    real,
+    refuse_unknown,
+    setting,
+    whole,
+)
 from rad_jax.core.wild_rows import parse_wild_rows
+from rad_jax.models.network import Network, Scaling
+from rad_jax.models.variables import Variables
+from rad_jax.runtime import programs
 from rad_jax.runtime.batching import Batch
 from rad_jax.runtime.devices import on_cpu
-from rad_jax.solvers.gradient import schedules, training
-from rad_jax.solvers.report import Report
-from rad_jax.solvers.watch import Watch
+from rad_jax.runtime.watch import Watch
+from rad_jax.solvers.gradient import schedules, streaming, training
+from rad_jax.solvers.gradient.batches import Plan, Prepared
+from rad_jax.solvers.gradient.driver import Driver
+from rad_jax.solvers.gradient.state import DeepRecipe
+from rad_jax.solvers.gradient.streaming import Streamed
+
+Optimizer: TypeAlias = optax.GradientTransformation | Callable[..., optax.GradientTransformation]
+"""A finished optimizer, or a function from a rate to one."""
 
 DEFAULT_STEPS = 400
 DEFAULT_RATE = 3e-3
-DEFAULT_AUGMENTATION = augment.Crop(1, fill=None)
+DEFAULT_AUGMENTATION = Crop(1, fill=None)
+"""These three were chosen on held-out training rows of two image sets and eight tables."""
 MAX_STEPS = 10_000_000
+"""The history has a row for every step."""
 
 
-def _parse_optimizer(name: str, optimizer: Any) -> Any:
+def _parse_optimizer(name: str, optimizer: object) -> object:
     if isinstance(optimizer, optax.MultiSteps):
         return optimizer.gradient_transformation()
     if isinstance(optimizer, optax.GradientTransformation) or callable(optimizer):
@@ -34,27 +61,29 @@ def _parse_optimizer(name: str, optimizer: Any) -> Any:
     raise TypeError(f"{name} must be like optax.adam or optax.adam(1e-3), but is {optimizer!r}.")
 
 
-def _parse_augment(name: str, function: Any) -> Any:
+def _parse_augment(name: str, function: object) -> object:
     if not callable(function):
         refuse_unknown(name, [function], ["auto", None])
     return function
 
 
-@part
-class Gradient:
-    """Mini-batch descent with any Optax optimizer. `rad.deep` describes the settings."""
+@pytree
+class Gradient(WithSettings):
+    """Meets `interfaces.Solver`, by mini-batch descent. `rad.deep` describes the settings."""
 
-    optimizer: Any = setting(_parse_optimizer, static=True)
-    learning_rate: Any = setting(optional(real(0, ends="()")))
-    schedule: Any = setting(optional(schedules.parse), static=True)
+    optimizer: Optimizer = setting(_parse_optimizer, static=True)
+    learning_rate: Number | None = setting(optional(real(0, ends="()")))
+    schedule: schedules.Schedule | None = setting(optional(schedules.parse), static=True)
     steps: int | None = setting(optional(whole(1, MAX_STEPS)), static=True)
     epochs: float | None = setting(optional(real(0, ends="()")), static=True)
-    batch_size: sampling.BatchSize | str = setting(sampling.parse_batch_size, static=True)
-    augment: Any = setting(_parse_augment, static=True)
+    batch_size: BatchSize | str = setting(sampling.parse_batch_size, static=True)
+    augment: Augmentation | str | None = setting(_parse_augment, static=True)
     average: bool = setting(flag, static=True)
-    patience: Any = setting(optional(whole(1)))
+    patience: int | Array | None = setting(optional(whole(1)))
     check_every: int | None = setting(optional(whole(1)), static=True)
     wild_rows: str | None = setting(parse_wild_rows, static=True)
+
+    takes_steps = True
 
     def check(self) -> None:
         """Refuse settings that would have no effect."""
@@ -68,132 +97,135 @@ class Gradient:
         if self.check_every is not None and self.patience is None:
             raise ValueError("check_every paces early stopping, which is off. Set patience.")
 
-    def _is_built(self) -> bool:
-        return isinstance(self.optimizer, optax.GradientTransformation)
+    def check_parts(
+        self, objective: Objective | None, model: Model, penalty: Penalty | None
+    ) -> None:
+        """Refuse a model that has no gradient to follow."""
+        if objective is None or penalty is None or not isinstance(model, Network):
+            raise ValueError("Gradient descent needs an objective, a network and a penalty.")
 
-    def transformation(self, multiplier: Any) -> optax.GradientTransformationExtraArgs:
+    def transformation(self, multiplier: Array) -> optax.GradientTransformationExtraArgs:
         """The optimizer at a step where the schedule has this value."""
         rate = DEFAULT_RATE if self.learning_rate is None else self.learning_rate
         built = self.optimizer if self._is_built() else self.optimizer(rate * multiplier)
         return optax.with_extra_args_support(built)
 
-    def augmentation(self, model: Any, row_shape: tuple[int, ...]) -> Any:
+    def augmentation(self, model: Network, row_shape: tuple[int, ...]) -> Augmentation | None:
         """The augmentation of rows of this shape, or None."""
-        if self.augment != "auto":
+        if not isinstance(self.augment, str):
             return self.augment
         # A shift would mix up a sequence's variables, or a small image's few pixels.
         is_picture = pixels.is_image(row_shape) and min(row_shape[:2]) >= 16
         is_picture = is_picture and (len(row_shape) == 3 or row_shape[0] == row_shape[1])
         return DEFAULT_AUGMENTATION if is_picture and model.built_in(row_shape) else None
 
+    def arrange(self, data: Data) -> Data:
+        """The rows padded to a standard size, so that like tables share programs."""
+        return data.bucketed()
+
     def prepare(
-        self, recipe: Any, data: Data, key: Array, validation: Data | None = None
-    ) -> tuple[Any, training.Prepared]:
-        """What the model needs of the training rows, and what `solve` needs."""
+        self, recipe: DeepRecipe, data: Data, key: Array, validation: Data | None = None
+    ) -> tuple[Scaling, Prepared | Streamed]:
+        """The scaling of the network's inputs, and what `solve` needs."""
         if self.patience is None and validation is not None:
             raise ValueError("validation is for early stopping, which is off. Set patience.")
         recipe.model.refuse_channel_first(data.x.shape[1:])
         if self.patience is not None and validation is None:
             data, validation = (part.bucketed() for part in data.hold_out(key))
-        size = self.rows_per_batch(data)
-        rates = schedules.table(self.schedule or "cosine", self._length(data, size))
-        counts = self.batch_size if isinstance(self.batch_size, tuple) else None
-        drawn = training.Drawn(counts or recipe.objective.batch_layout(size))
-        data = data.tamed(self.wild_rows)
-        validation = None if validation is None else validation.tamed(self.wild_rows)
-        scaling, index = recipe.model.scaling(data), _index(data.groups)
-        return scaling, jax.device_put(
-            training.Prepared(data.x, index, scaling, validation, rates, key, drawn)
+        with programs.traced_apart(recipe.stamp if callable(self.schedule) else None):
+            rates = schedules.table(self.schedule or "cosine", self._length(data))
+        plan, is_full_batch = (
+            Plan(self.drawn_size(recipe.objective, data)),
+            self.batch_size == "all",
         )
+        data = data.without_wild_rows(self.wild_rows)
+        if validation is not None:
+            validation = self._validation_rows(recipe.objective, validation)
+        scaling, features = recipe.model.scaling(data), data.x
+        index, sizes = _index(data.groups, data.weights, is_full_batch)
 
-    def rows_per_batch(self, data: Data) -> int:
-        """How many rows a batch from this data has."""
-        return _count(data) if self.batch_size == "all" else int(np.sum(self.batch_size))
+        can_stream = not is_full_batch and not checks.is_traced((recipe, key, validation))
+        if can_stream and streaming.is_streamed(data):
+            plan = Plan(plan.size, streaming.steps_per_block(features, int(np.sum(plan.size))))
+            rows = replace(data, x=None)
+        else:
+            rows = streaming.loaded(data)
+        rows = Data(rows.x, rows.groups, weights=rows.weights, extras=rows.extras)
+        prepared = jax.device_put(
+            Prepared(rows, index, sizes, scaling, validation, rates, key, plan)
+        )
+        if plan.steps_per_block is None:
+            return scaling, prepared
+        sample_bytes = streaming.SAMPLE_BYTES if recipe.model.head else streaming.BLOCK_BYTES
+        return scaling, Streamed(prepared, features, streaming.sample_of(data, sample_bytes))
 
-    def _length(self, data: Data, size: int) -> int:
+    def solve(
+        self, recipe: DeepRecipe, prepared: Prepared | Streamed, batch: Batch, watch: Watch
+    ) -> tuple[Variables, Report]:
+        """Fit a batch of runs."""
+        return Driver(recipe, prepared, batch, watch).run()
+
+    def drawn_size(self, objective: Objective, data: Data) -> BatchSize:
+        """The number of rows in a shuffled batch, or the count from each group."""
+        if isinstance(self.batch_size, str):
+            return _count(data)
+        size = self.batch_size
+        return size if isinstance(size, tuple) else objective.batch_counts(size)
+
+    def demands(self, recipe: DeepRecipe, data: Data) -> Demands:
+        """Streamed rows go to one device, a few blocks at a time."""
+        if streaming.is_streamed(data):
+            return Demands(streaming.SAMPLE_BYTES, one_device=True)
+        return Demands(6 * data.x.nbytes)
+
+    def batch(self, recipe: DeepRecipe, data: Data, wanted: Batch, memory: int) -> Batch:
+        """The batch to use for these many seeds and settings, within `memory` bytes."""
+        if on_cpu():
+            return Batch()  # Runs side by side on threads beat vmap, as each stays in cache.
+        size = int(np.sum(self.drawn_size(recipe.objective, data)))
+        rows = jax.ShapeDtypeStruct((size, *data.x.shape[1:]), checks.float_type())
+
+        def kept_for_gradient(x: Array) -> PyTree:
+            variables = recipe.model.fresh_variables(key := jax.random.key(0), x)
+
+            def scores(params: PyTree) -> Array:
+                return recipe.model.forward(None, variables._replace(params=params), x, key).scores
+
+            return [variables] * 4, jax.vjp(scores, variables.params)[1]
+
+        sizes = jax.tree.leaves(jax.eval_shape(kept_for_gradient, rows))
+        run_bytes = 8 * sum(leaf.size for leaf in sizes) + (16 << 20)
+        settings = max(1, min(wanted.settings, memory // run_bytes))
+        if streaming.is_streamed(data):
+            return Batch(1, settings)
+        seed_bytes = settings * run_bytes + self.demands(recipe, data).split_bytes
+        return Batch(max(1, min(wanted.seeds, memory // seed_bytes)), settings)
+
+    def _is_built(self) -> bool:
+        return isinstance(self.optimizer, optax.GradientTransformation)
+
+    def _length(self, data: Data) -> int:
+        size = _count(data) if self.batch_size == "all" else int(np.sum(self.batch_size))
         steps = self.steps or DEFAULT_STEPS
         if self.epochs is not None:
             steps = math.ceil(self.epochs * _count(data) / size)
-        if steps > MAX_STEPS or (steps + training.ROUND) * size >= 2**31:
+        if steps > MAX_STEPS or (steps + training.STEPS_PER_DRAW) * size >= 2**31:
             raise ValueError(
                 f"The fit has {steps:,} steps of {size:,} rows, but the limits are {MAX_STEPS:,} "
                 f"steps and {2**31:,} rows in all. Continue from a shorter fit with `start`."
             )
         return steps
 
-    def solve(
-        self, recipe: Any, prepared: training.Prepared, batch: Batch, watch: Watch
-    ) -> tuple[Any, Report]:
-        """Fit a batch of runs."""
-        total, validates = prepared.rates.shape[-1], prepared.validation is not None
-        every = self.check_every or math.ceil(total / 20) if validates else total
-
-        def call(function: Callable[..., Any], *args: Any) -> Any:
-            return batch.lift(function)(recipe, prepared, *args)
-
-        state = call(training.begin, None)
-        if checks.is_traced((state, recipe)):
-
-            def segment(number: Array, state: training.State) -> training.State:
-                last = jax.lax.min((number + 1) * every, total)
-                state = call(training.advance, state, number * every, last)
-                return call(training.validate, state, last) if validates else state
-
-            return call(
-                training.finish, jax.lax.fori_loop(0, math.ceil(total / every), segment, state)
-            )
-
-        checkpoint, done = watch.checkpoint, 0
-        if checkpoint:
-
-            def first_risks(count: int) -> np.ndarray:
-                return np.asarray(call(training.advance, fresh, 0, count).history)[:count, 0]
-
-            fresh = state
-            done, state = checkpoint.restore(fresh, first_risks)
-        try:
-            for first, last in watch.strides(done, total, every):
-                moved = call(training.advance, state, first, last)
-                over = ~np.isfinite(np.asarray(moved.history)[..., last - 1, 0])  # This also waits.
-                if validates:
-                    if last % every == 0 or last == total:
-                        moved = call(training.validate, moved, last)
-                    over = np.asarray(moved.best.stopped_at) > 0
-                done, state = total if over.all() else last, moved
-                if done == total:
-                    break
-                if checkpoint:
-                    checkpoint.save(done, state, if_due=True)
-        finally:  # Ctrl-C too.
-            if checkpoint and done:
-                checkpoint.save(done, state)
-        return call(training.finish, state)
-
-    def split_bytes(self, recipe: Any, data: Data) -> int:
-        """The working memory for one split."""
-        return 6 * data.x.nbytes
-
-    def batch(self, recipe: Any, data: Data, wanted: Batch, memory: int) -> Batch:
-        """The batch to use for these many seeds and settings, within `memory` bytes."""
-        if on_cpu():
-            return Batch()  # Runs side by side on threads beat vmap, as each stays in cache.
-        shape = data.x.shape[1:]
-        rows = jax.ShapeDtypeStruct((self.rows_per_batch(data), *shape), data.x.dtype)
-
-        def kept_for_gradient(x: Array) -> Any:
-            key = jax.random.key(0)
-            variables = recipe.model.init(key, x)
-            forward = recipe.model.forward
-            pullback = jax.vjp(
-                lambda w: forward(None, variables._replace(params=w), x, key)[0], variables.params
-            )[1]
-            return [variables] * 4, pullback
-
-        sizes = jax.tree.leaves(jax.eval_shape(kept_for_gradient, rows))
-        run_bytes = 8 * sum(leaf.size for leaf in sizes) + (16 << 20)
-        settings = max(1, min(wanted.settings, memory // run_bytes))
-        seed_bytes = settings * run_bytes + self.split_bytes(recipe, data)
-        return Batch(max(1, min(wanted.seeds, memory // seed_bytes)), settings)
+    def _validation_rows(self, objective: Objective, rows: Data) -> Data:
+        """The rows in memory as floats: a sample, if they are too many."""
+        if streaming.is_streamed(rows):
+            widening = max(1, checks.float_type().itemsize // rows.x.dtype.itemsize)
+            rows = streaming.sample_of(rows, streaming.SAMPLE_BYTES // widening)
+        if isinstance(rows.x, LazyRows | np.ndarray):
+            rows = replace(rows, x=np.asarray(rows.x, checks.float_type()))
+        rows = rows.without_wild_rows(self.wild_rows)
+        # Only an objective that is made of group means is sure to pass over padding.
+        return rows if objective.linear_form else rows.without_padding()
 
 
 def _count(data: Data) -> int:
@@ -205,4 +237,13 @@ def _count(data: Data) -> int:
     return rows
 
 
-_index = jax.jit(sampling.RowIndex.of)
+def _index_and_sizes(
+    groups: Groups, weights: Values | None, is_full_batch: bool
+) -> tuple[RowIndex, GroupSizes]:
+    """A full batch holds every row once, so it needs no lighter copies of heavy ones."""
+    index = RowIndex.of(groups, None if is_full_batch else weights)
+    sizes = jax.tree.map(lambda size: jnp.asarray(size, float), groups.sizes(weights))
+    return index._replace(weights=weights) if is_full_batch else index, sizes
+
+
+_index = programs.jit(_index_and_sizes, "is_full_batch")

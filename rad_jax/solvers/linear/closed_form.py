@@ -1,11 +1,20 @@
 """The square loss's exact solution, which also starts and preconditions every other loss."""
 
+import math
+from functools import partial
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from rad_jax.runtime.devices import factorise
+from rad_jax.runtime.devices import factorise, on_cpu
 from rad_jax.solvers.linear.design import Design
+
+LARGEST_ON_ONE_THREAD = 96
+"""OpenBLAS factorises a matrix of under about 100 rows without waking its threads."""
+SOLVE_ON_ONE_THREAD = 1000
+"""It solves for fewer than 1,024 values likewise. Once woken, its threads spin for a long time."""
 
 
 def solve_square(
@@ -17,7 +26,7 @@ def solve_square(
         θ, and a matrix W with WᵀW the inverse of that objective's Hessian.
     """
     hessian = jnp.tensordot(coefficients, design.moments, 1) + jnp.diag(ridge)
-    target = coefficients @ design.means
+    target = coefficients @ design.mean_columns
     moves = jnp.ones_like(ridge).at[-1].set(has_intercept)
     hessian = hessian * jnp.outer(moves, moves)
 
@@ -31,5 +40,11 @@ def solve_square(
 
 def _inverse_factor(matrix: Array) -> Array:
     factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
-    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return jax.lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+    solve = partial(jax.lax.linalg.triangular_solve, factor, left_side=True, lower=True)
+    size, columns = len(matrix), SOLVE_ON_ONE_THREAD // len(matrix)
+    if size <= columns or size > LARGEST_ON_ONE_THREAD or not on_cpu():
+        return solve(jnp.eye(size, dtype=matrix.dtype))
+    identity = np.eye(size, columns * math.ceil(size / columns), dtype=matrix.dtype)
+    return jnp.hstack([solve(some) for some in np.hsplit(identity, math.ceil(size / columns))])[
+        :, :size
+    ]

@@ -1,13 +1,15 @@
 """A linear model's penalised risk, as a function of the solver's coordinates θ."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from rad_jax import losses
+from rad_jax.core.arrays import Flag, Number
+from rad_jax.core.groups import Group
 from rad_jax.solvers.linear import smoothing
 from rad_jax.solvers.linear.design import Block, Design
 
@@ -16,9 +18,15 @@ ZERO_ZONE = 1 / 16
 
 
 class Problem(NamedTuple):
-    """plain·means + max(0, bracket·means) + θ·(ridge θ) / 2 + lasso·|θ|, of the four loss means.
+    """plain·means + max(0, bracket·means) + θ·(ridge θ) / 2 + lasso·|θ|, of the loss's means.
 
-    An objective with no clip has it all in `plain`, and None for `bracket`.
+    Attributes:
+        design: The split.
+        loss: The loss of a margin.
+        plain: Each mean's weight outside the clip. An objective with no clip has it all here.
+        bracket: Each mean's weight inside the clip, or None.
+        ridge: Each coordinate's weight in the L2 penalty, doubled.
+        lasso: Its weight in the L1 penalty, or None.
     """
 
     design: Design
@@ -29,7 +37,7 @@ class Problem(NamedTuple):
     lasso: Array | None
 
     @property
-    def smooth(self) -> Any:
+    def smooth(self) -> Flag:
         """Whether there are no kinks to round."""
         if self.bracket is not None or self.lasso is not None:
             return False
@@ -72,7 +80,7 @@ class Problem(NamedTuple):
             )
         of_risk, of_kinks = self._risk_gradient(coefficients, theta, width)
         # Optimal weights gain at least their own L2 penalty. With none, their size stands in.
-        curvature = self.ridge / 2 + jnp.diagonal(self.design.moments[1]) / 100
+        curvature = self.ridge / 2 + jnp.diagonal(self.design.moments[Group.ANOMALY]) / 100
         return gradient + of_risk, rounding + of_kinks, curvature.at[-1].set(0) @ theta**2
 
     def _risk_gradient(
@@ -97,10 +105,10 @@ class Problem(NamedTuple):
 
         return self.design.total(of_block)
 
-    def zone(self, width: Any) -> Array:
+    def zone(self, width: Number) -> Array:
         """How near zero each weight must be for the rounded L1 penalty to treat it as zero."""
-        size = jnp.diagonal(self.design.moments.mean(0))
-        return ZERO_ZONE * width * jnp.where(size > 0, jax.lax.rsqrt(size), 1)
+        sizes = self.design.coordinate_sizes
+        return ZERO_ZONE * width / jnp.where(sizes > 0, sizes, 1)
 
     def zeroed(self, theta: Array, width: Array) -> Array:
         """θ with exact zeros where the L1 penalty holds it at its kink."""
@@ -132,12 +140,6 @@ class Problem(NamedTuple):
 
         start = jnp.zeros((), steps.dtype), jnp.full((), jnp.inf, steps.dtype)
         return jax.lax.scan(refined, start, 2.0 ** jnp.array([-3, -10, -17, -24], steps.dtype))[0]
-
-    def score_moments(self, theta: Array) -> tuple[Array, Array]:
-        """The mean and the standard deviation of the training rows' scores."""
-        moments, weights = self.design.moments.sum(0), theta.at[-1].set(0)
-        pulled = moments @ weights / moments[-1, -1]
-        return theta[-1] + pulled[-1], jnp.sqrt(abs(pulled @ weights - pulled[-1] ** 2))
 
 
 def _sum(values: Array) -> Array:

@@ -9,18 +9,20 @@ from waiting on each other.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from rad_jax.core.arrays import Flag, Number
 from rad_jax.core.status import Status
 from rad_jax.solvers.linear import line_search
 
 FIRST_WIDTH = 0.5
 NARROWING = 8.0
+"""Kinks are rounded over `FIRST_WIDTH` of a margin, and then each time this much more finely."""
 FARTHEST = 1e6
 """A path longer than this, in units of the scores' spread, counts as unbounded."""
 ROUNDING_PER_GAIN = 0.05
@@ -49,9 +51,9 @@ def minimize(
     evaluate: Callable[[Array, Array], tuple[Array, Array, Array]],
     start: Array,
     whiten: Array,
-    smooth: Any,
-    tolerance: Any,
-    max_steps: Any,
+    smooth: Flag,
+    tolerance: Number,
+    max_steps: Array,
 ) -> tuple[Array, Array, Array, Array]:
     """Find a stationary point.
 
@@ -86,7 +88,7 @@ def minimize(
         flat = steepness <= jnp.maximum(jnp.where(fine, tolerance, s.width / 4), noise)
         narrow = flat & ~fine
 
-        inverse_hessian = _update(s.inverse_hessian, moved, gradient - s.gradient, accept)
+        inverse_hessian = bfgs_update(s.inverse_hessian, moved, gradient - s.gradient, accept)
         direction = -inverse_hessian @ gradient
         direction = jnp.where(direction @ gradient < 0, direction, -gradient)
         # After narrowing, a step of zero fetches the new gradient. The limit keeps a bounded loss
@@ -136,7 +138,7 @@ def minimize(
     return end.theta, end.width, end.steps, end.status
 
 
-def _update(inverse_hessian: Array, moved: Array, change: Array, accept: Array) -> Array:
+def bfgs_update(inverse_hessian: Array, moved: Array, change: Array, accept: Array) -> Array:
     """The BFGS update, skipped where the objective curved the wrong way."""
     curvature = moved @ change
     rho = 1 / curvature

@@ -4,17 +4,18 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from rad_jax.protocols.task import draw, key_of
+from rad_jax.protocols.task import key_of
 from rad_jax.recipes.behaviours import Tracer, stamped
 from rad_jax.runtime import blas, programs
-from rad_jax.runtime.devices import float64
-from rad_jax.solvers.watch import Watch
+from rad_jax.runtime.devices import float64, is_out_of_memory
+from rad_jax.runtime.watch import Watch
 from rad_jax.sweeps.engine import evaluate, plan
+from rad_jax.sweeps.engine.splits import draw
 from rad_jax.sweeps.grid import Setting
 from rad_jax.sweeps.records import Chunk, Outputs
 
@@ -28,7 +29,7 @@ class Engine(NamedTuple):
     settings: Sequence[Setting]
     seeds: Sequence[int]
     outputs: Outputs
-    devices: Sequence[Any]
+    devices: Sequence[jax.Device]
     memory: int | None
 
     def run(
@@ -39,7 +40,7 @@ class Engine(NamedTuple):
         if not todo[members].any():
             return
         programs.make_room()
-        sample = draw(family.task, key_of(self.seeds[0]))[0].train
+        sample = draw(family.task, family.recipe, key_of(self.seeds[0]))[0].train
         if stamp := tracer.stamp(family.recipe, sample):
             recipes = {place: stamped(recipe, stamp) for place, recipe in family.recipes.items()}
             family = family._replace(recipes=recipes)
@@ -57,7 +58,7 @@ class Engine(NamedTuple):
             try:
                 self._on_threads(evaluator, planner.waves(pace), pace, finish)
             except (MemoryError, ValueError, jax.errors.JaxRuntimeError) as error:
-                if not _is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
                 if (halved := pace.halved()) is None:
                     raise MemoryError(
@@ -101,8 +102,10 @@ class Engine(NamedTuple):
                 finish(finished[:count])
                 del finished[:count]
 
+        runs_only_our_code = evaluator.family.task.is_uniform and not self.outputs.metrics
+        holds_blas = pace.calls_lapack and pace.workers > 1 and runs_only_our_code
         with (
-            blas.one_thread() if pace.workers > 1 else contextlib.nullcontext(),
+            blas.one_thread() if holds_blas else contextlib.nullcontext(),
             ThreadPoolExecutor(pace.workers) as pool,
         ):
             futures = []
@@ -117,11 +120,3 @@ class Engine(NamedTuple):
                 hand_over()
         for future in futures:
             future.result()
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    """JAX reports a full device as its own runtime error, or as a plain ValueError."""
-    text = str(error).lower()
-    if isinstance(error, ValueError):
-        return text.startswith("resource_exhausted")
-    return isinstance(error, MemoryError) or "resource_exhausted" in text or "out of memory" in text

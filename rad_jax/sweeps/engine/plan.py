@@ -4,24 +4,30 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from rad_jax.core.data import Data
+from rad_jax.core.interfaces import Task
 from rad_jax.recipes.recipe import Recipe
+from rad_jax.recipes.stacking import with_common_losses
 from rad_jax.runtime import batching
 from rad_jax.runtime.batching import Batch
-from rad_jax.runtime.devices import Team, cores
+from rad_jax.runtime.devices import DeviceMesh, cores
 from rad_jax.sweeps.grid import Setting
+
+T = TypeVar("T")
 
 HOST_MEMORY = 1 << 30
 """The default budget of a CPU, in bytes. An accelerator's is a quarter of its memory."""
 
 BLOCKS_PER_JOB = 32
+"""A job prepares its splits once for up to this many blocks, and is short enough to share out."""
 FEW_SETTINGS = 8
+"""A batch of up to this many settings is never narrowed to suit what is left to run."""
 
 
 class Block(NamedTuple):
@@ -34,7 +40,7 @@ class Block(NamedTuple):
 class Family(NamedTuple):
     """Settings with one task, structure and model: they share splits, preparation and programs."""
 
-    task: Any
+    task: Task
     recipes: dict[int, Recipe]
 
     @property
@@ -51,10 +57,11 @@ class Job(NamedTuple):
 
 
 class Pace(NamedTuple):
-    """How much runs at once: a batch on each of some threads."""
+    """How much runs at once: a batch on each of some threads, which may wake LAPACK's own."""
 
     batch: Batch
     workers: int
+    calls_lapack: bool = False
 
     def halved(self) -> "Pace | None":
         """About half as much, unless this is one run at a time."""
@@ -66,8 +73,8 @@ class Pace(NamedTuple):
 
 def families(settings: Sequence[Setting]) -> list[Family]:
     """Group the settings of a grid."""
-    found: dict[Any, Family] = {}
-    recipes = batching.with_common_losses([setting.recipe for setting in settings])
+    found: dict[Hashable, Family] = {}
+    recipes = with_common_losses([setting.recipe for setting in settings])
     for index, (setting, recipe) in enumerate(zip(settings, recipes, strict=True)):
         key = id(setting.task), jax.tree.structure(recipe), batching.batch_key(recipe.model)
         found.setdefault(key, Family(setting.task, {})).recipes[index] = recipe
@@ -94,14 +101,14 @@ class Planner:
                 groups = [group[self.todo[group, seeds[0]]] for group in self.batchable]
                 yield seeds, [group for group in groups if len(group)]
 
-    def pace(self, sample: Data, devices: Sequence[Any], memory: int | None) -> Pace:
+    def pace(self, sample: Data, devices: Sequence[jax.Device], memory: int | None) -> Pace:
         """The pace that suits a budget for each device, given the training data of one split."""
         recipe = self.family.recipe
         seeds, groups = max(self._rectangles(), key=lambda r: len(r[0]) * sum(map(len, r[1])))
-        if getattr(recipe.model, "on_host", False):
-            devices = devices[:1]
-        devices = devices[: len(seeds) * sum(map(len, groups))]
-        workers, memory = _resources(devices, recipe.solver.split_bytes(recipe, sample), memory)
+        demands = recipe.solver.demands(recipe, sample)
+        devices = devices[: 1 if demands.one_device else len(seeds) * sum(map(len, groups))]
+        workers, memory = _resources(devices, demands.split_bytes, memory)
+        workers = 1 if demands.one_thread else workers
         # Devices share out the seeds first. A small batch keeps the width that it would have had
         # in the whole grid, so that a resumed sweep rounds as an unbroken one does.
         settings = math.ceil(max(map(len, groups)) / max(1, len(devices) // len(seeds)))
@@ -109,8 +116,8 @@ class Planner:
         each = math.ceil(len(seeds) / len(devices))
         batch = recipe.solver.batch(recipe, sample, Batch(each, settings), memory // workers)
         equal_shares = math.ceil(each / math.ceil(each / batch.seeds))  # They need least padding.
-        team = Team(tuple(devices)) if len(devices) > 1 else None
-        return Pace(Batch(equal_shares, batch.settings, team), workers)
+        mesh = DeviceMesh(tuple(devices)) if len(devices) > 1 else None
+        return Pace(Batch(equal_shares, batch.settings, mesh), workers, demands.calls_lapack)
 
     def waves(self, pace: Pace) -> Iterator[list[Job]]:
         """Lists of jobs that run side by side, at most one a device."""
@@ -136,16 +143,18 @@ class Planner:
                     yield Job(some_seeds, some_blocks)
 
 
-def padded(items: Sequence[Any], size: int) -> list[Any]:
+def padded(items: Sequence[T], size: int) -> list[T]:
     """`items`, with the last repeated up to `size`."""
     return [*items, *[items[-1]] * (size - len(items))]
 
 
-def _pieces(items: list[Any], size: int) -> Iterable[list[Any]]:
+def _pieces(items: list[T], size: int) -> Iterable[list[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _resources(devices: Sequence[Any], split_bytes: int, memory: int | None) -> tuple[int, int]:
+def _resources(
+    devices: Sequence[jax.Device], split_bytes: int, memory: int | None
+) -> tuple[int, int]:
     """The number of threads to run jobs on, and the bytes that they may use on each device."""
     if devices[0].platform != "cpu":
         limit = (devices[0].memory_stats() or {}).get("bytes_limit", 4 * HOST_MEMORY)

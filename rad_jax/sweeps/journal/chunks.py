@@ -130,8 +130,10 @@ def note_kept(
 
 def _encode(thing: object, arrays: dict[str, np.ndarray]) -> object:
     if isinstance(thing, Fitted):
-        if getattr(thing.recipe.model, "on_host", False):
-            return None  # A baseline can't be stored, and is fitted again when asked for.
+        if thing.recipe.model.is_on_host:
+            return (
+                None  # A baseline or a method can't be stored, and is fitted again when asked for.
+            )
         thing = fits.describe(thing)
     return fits.CODEC.encode(thing, arrays)
 

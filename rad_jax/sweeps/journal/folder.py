@@ -6,10 +6,12 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from rad_jax.core.status import Status
+from rad_jax.io.codec import Stored
 from rad_jax.io.fingerprints import digest
 from rad_jax.io.locations import Location, PathLike, locate
 from rad_jax.persistence import archives
@@ -18,6 +20,9 @@ from rad_jax.sweeps.journal.identity import Manifest
 from rad_jax.sweeps.records import Ledger
 
 T = TypeVar("T")
+Arrays = Mapping[str, np.ndarray]
+_StoredChunk = tuple[Location, list[Stored], np.ndarray, np.ndarray]
+"""A file, what it keeps of each run, the runs' identities, and their values."""
 _ARRAYS = ("recipes", "tasks", "splits")
 
 
@@ -31,7 +36,7 @@ class Journal:
         """Record a call of `sweep`, as the latest."""
         for name in ("sweeps", "chunks"):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
-        header = manifest._asdict() | {"started": time.time()}
+        header: Stored = manifest._asdict() | {"started": time.time()}
         arrays = {name: header.pop(name) for name in _ARRAYS}
         name = digest((*arrays.values(), repr(header["cells"]), manifest.meanings))
         archives.write(self.folder / "sweeps" / f"{name}.npz", "sweep", header, arrays)
@@ -39,8 +44,8 @@ class Journal:
     def manifests(self) -> list[Manifest]:
         """Every call, the latest first."""
 
-        def parse(_: Location, header: Any, arrays: Any) -> tuple[float, Manifest]:
-            fields = {k: (arrays if k in _ARRAYS else header)[k] for k in Manifest._fields}
+        def parse(_: Location, header: Stored, arrays: Arrays) -> tuple[float, Manifest]:
+            fields: Stored = {k: (arrays if k in _ARRAYS else header)[k] for k in Manifest._fields}
             return header["started"], Manifest(**fields)
 
         return [found for _, found in sorted(self._each("sweep", parse), key=lambda m: -m[0])]
@@ -57,7 +62,7 @@ class Journal:
         order = wanted.argsort()
         ranked = wanted[order]
 
-        def parse(path: Location, header: Any, arrays: Any) -> Any:
+        def parse(path: Location, header: Stored, arrays: Arrays) -> _StoredChunk | None:
             if not set(columns) <= set(header["columns"]):
                 return None
             places = [header["columns"].index(name) for name in columns]
@@ -70,13 +75,17 @@ class Journal:
                 places = np.flatnonzero(first + repeat < last)
                 found = order[first[places] + repeat]
                 if set(keep) <= set(kept[0] if kept else ()):
-                    ledger.values[found] = values[places]
+                    # An exception never displaces the result of a later try.
+                    counts = (values[places, 0] != Status.ERROR) | (
+                        ledger.values[found, 0] == Status.PENDING
+                    )
+                    ledger.values[found[counts]] = values[places[counts]]
                 for run, place in zip(
                     found.tolist(), places.tolist() if kept else (), strict=False
                 ):
                     note_kept(ledger, run, path, place, kept[place])
 
-    def _each(self, kind: str, parse: Callable[[Location, Any, Any], T]) -> Iterator[T]:
+    def _each(self, kind: str, parse: Callable[[Location, Stored, Arrays], T]) -> Iterator[T]:
         folder = self.folder / f"{kind}s"
         names = [path.name for path in folder.iterdir()] if folder.exists() else []
         for path in (folder / n for n in sorted(names) if n.endswith(".npz") and n[0] != "."):

@@ -2,28 +2,30 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 
 from rad_jax.core import checks
-from rad_jax.core.data import Split
+from rad_jax.core.interfaces import Task
+from rad_jax.core.splits import Split
 from rad_jax.io.fingerprints import Digester, digest, library_digest
-from rad_jax.protocols.task import Task, draw, key_of
+from rad_jax.protocols.task import key_of
 from rad_jax.recipes import behaviours
-from rad_jax.recipes.recipe import arguments, fingerprint
+from rad_jax.recipes.identity import arguments, fingerprint
+from rad_jax.recipes.recipe import Recipe
+from rad_jax.solvers.external.methods import Method
 from rad_jax.sweeps.grid import Setting
 from rad_jax.sweeps.journal import probes
-from rad_jax.sweeps.records import Outputs
+from rad_jax.sweeps.records import Cells, Outputs
 
 
 class Manifest(NamedTuple):
     """One call of `sweep`: the layout of its table, and the identity of each run in it."""
 
-    cells: list[dict[str, Any]]
+    cells: list[Cells]
     task_keys: list[str]
     """The grid keys that change the splits."""
     seeds: list[int]
@@ -66,7 +68,7 @@ def manifest(settings: Sequence[Setting], seeds: Sequence[int], outputs: Outputs
     }
     meanings = {"study": digest((context, keys, metrics))}
 
-    def outside_grid(values: dict[str, Any]) -> str:
+    def outside_grid(values: dict[str, object]) -> str:
         return digester({k: v for k, v in values.items() if k not in keys and v is not None})
 
     for setting in settings:
@@ -79,12 +81,13 @@ def manifest(settings: Sequence[Setting], seeds: Sequence[int], outputs: Outputs
     splits, task_keys = [], {"task"}
     for setting in {id(setting.task): setting for setting in settings}.values():
         task, label = setting.task, f"data={setting.cells.get('task')}"
-        if isinstance(task, Task):
+        task_keys.update(task.settings)
+        if task.is_uniform:
             meanings[label], whole = outside_grid(vars(task)), digester(task)
-            task_keys.update(vars(task))
             splits.append(_numbers(f"{context} {whole} {seed}" for seed in seeds))
         else:  # There is no telling what a function reads, so its splits themselves are digested.
-            drawn = {seed: digest(draw(task, key_of(seed))) for seed in {0, *seeds}}
+            drawn = {seed: digest(_checked_split(task, seed)) for seed in {0, *seeds}}
+            label += "".join(f" {k}={setting.cells[k]!r}" for k in keys if k in task.settings)
             meanings |= {label: drawn[0]} | {f"{label} {seed}": drawn[seed] for seed in seeds}
             splits.append(_numbers(f"{context} {drawn[seed]} {seed}" for seed in seeds))
     return Manifest(
@@ -104,32 +107,44 @@ class _OwnCode:
 
     def __init__(self) -> None:
         self._tracer = behaviours.Tracer()
-        self._probed: dict[tuple[int, str | None, int], str | None] = {}
+        self._probed: dict[Hashable, str | None] = {}
         self._last_split: tuple[object, Split] | None = None
 
-    def first_split(self, task: Callable[[Array], Split]) -> Split:
+    def first_split(self, task: Task) -> Split:
         """Seed 0's split, whichever seeds are asked for, so that more seeds reuse the old runs."""
         if self._last_split is None or self._last_split[0] is not task:
-            self._last_split = task, draw(task, key_of(0))[0]
+            self._last_split = task, _checked_split(task, 0)
         return self._last_split[1]
 
     def arguments(self, setting: Setting) -> dict[str, object]:
         """A setting's `arguments`, with what the user's code does in place of that code."""
         recipe, task, given = setting.recipe, setting.task, arguments(setting.recipe)
-        if "estimator" in given:
-            key = id(given["estimator"]), given["rows"], id(task)
-            if key not in self._probed:
-                (digester := Digester())(given["estimator"])
-                split = functools.partial(self.first_split, task)
-                self._probed[key] = (
-                    probes.of_estimator(recipe, split) if digester.met_own_code else None
-                )
-            return given | {"probe": self._probed[key]}
+        if recipe.model.is_on_host:
+            return given | {"<code>": self._of_host_code(recipe, task)}
         own = behaviours.own_parts(recipe)
         if not own:
             return given
         data = None if own.keys() == {"loss"} else self.first_split(task).train
         return given | self._tracer.of_recipe(recipe, data)
+
+    def _of_host_code(self, recipe: Recipe, task: Task) -> str | None:
+        """A digest of a method or an estimator that can't be traced, if it has the user's code."""
+        model, split = recipe.model, functools.partial(self.first_split, task)
+        key: Hashable
+        probe: Callable[[Recipe, Callable[[], Split]], str | None]
+        if isinstance(model, Method):
+            recipe = probes.with_defaults(recipe, model)
+            key, probe = (jax.tree.structure(recipe), id(task)), probes.of_method
+        else:
+            key, probe = (*map(id, recipe.settings.values()), id(task)), probes.of_estimator
+        if key not in self._probed:
+            self._probed[key] = probe(recipe, split)
+        return self._probed[key]
+
+
+def _checked_split(task: Task, seed: int) -> Split:
+    split = task(key_of(seed))
+    return split if task.is_uniform else split.checked(lazily=True)
 
 
 def _numbers(texts: Iterable[str]) -> np.ndarray:

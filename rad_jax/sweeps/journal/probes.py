@@ -1,19 +1,22 @@
-"""Know the user's metrics and estimators, which can't be traced, by their output on a probe."""
+"""Know the user's untraceable metrics, estimators and methods by their output on a probe."""
 
 import warnings
 from collections.abc import Callable
 
 import numpy as np
 
-from rad_jax.core.data import Data, Groups, Split
+from rad_jax.core.groups import GroupSizes
+from rad_jax.core.settings import REQUIRED
+from rad_jax.core.splits import Split
 from rad_jax.fitted import score
 from rad_jax.fitting import fit
-from rad_jax.io.fingerprints import digest
+from rad_jax.io.fingerprints import Digester, digest
 from rad_jax.recipes.recipe import Recipe
+from rad_jax.solvers.external.methods import Method
 from rad_jax.sweeps.records import Metric
 
-GROUP_ROWS = 64, 32, 160
-"""How many checked normals, checked anomalies and unlabeled rows an estimator is tried on."""
+GROUP_ROWS = GroupSizes(normal=64, anomaly=32, unlabeled=160)
+"""How many rows an estimator or a method is tried on: few, as every resumed sweep pays for it."""
 SCORED_ROWS = 16
 
 
@@ -34,13 +37,36 @@ def of_metric(metric: Metric, first_split: Callable[[], Split]) -> str:
     return digest(found or _outcome(lambda: values([np.asarray(first_split().is_anomaly)])))
 
 
-def of_estimator(recipe: Recipe, first_split: Callable[[], Split]) -> str:
-    """A digest of a baseline's scores, when it is fitted to a few rows of a split."""
-    train, x_test, _ = first_split()
-    masks = np.stack(train.groups)
+def of_estimator(recipe: Recipe, first_split: Callable[[], Split]) -> str | None:
+    """A digest of a baseline's scores after a small fit, if it has any of the user's code."""
+    (digester := Digester())(recipe.settings)
+    return _of_small_fit(recipe, first_split()) if digester.met_own_code else None
+
+
+def of_method(recipe: Recipe, first_split: Callable[[], Split]) -> str:
+    """A digest of a method's code, the values that it names, and its scores after a small fit.
+
+    A list or dict that the fit itself changes is a log or a cache, and is left out.
+    """
+    assert isinstance(recipe.model, Method)
+    function, split, before, after = recipe.model.function, first_split(), Digester(), Digester()
+    before(function)
+    scores = _of_small_fit(recipe, split)
+    after(function)
+    return Digester(ignored=after.changed_since(before))((function, scores))
+
+
+def with_defaults(recipe: Recipe, method: Method) -> Recipe:
+    """A method's recipe with its function's own defaults, so that one probe serves a whole grid."""
+    defaults = Method.of(method.function).settings
+    return recipe.replace(**{k: v for k, v in defaults.items() if v is not REQUIRED})
+
+
+def _of_small_fit(recipe: Recipe, split: Split) -> str:
+    masks = np.stack(split.train.groups)
     masks &= masks.cumsum(1) <= np.array(GROUP_ROWS)[:, None]
-    few = Data(train.x, Groups(*masks))
-    return digest(_outcome(lambda: score(fit(recipe, few), x_test[:SCORED_ROWS])))
+    few = split.train.take(np.flatnonzero(masks.any(0)))
+    return digest(_outcome(lambda: score(fit(recipe, few), split.x_test[:SCORED_ROWS])))
 
 
 def _outcome(probe: Callable[[], object]) -> list[str] | None:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import rad_jax as rad
-from rad_jax.solvers.watch import Watch
+from rad_jax.runtime.watch import Watch
 from tests.reference import as_data, three_groups
 
 DATA = as_data(three_groups())

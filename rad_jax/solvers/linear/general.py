@@ -1,0 +1,103 @@
+"""Solve any objective of a linear model, from its values and gradients alone."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rad_jax.core.arrays import Number
+from rad_jax.core.data import Data
+from rad_jax.core.interfaces import LinearInMeans, Objective, Terms
+from rad_jax.core.status import Status
+from rad_jax.core.step import Step
+from rad_jax.models.linear import LinearFeatures, LinearParams
+from rad_jax.objectives.rad_risks import UNBIASED
+from rad_jax.risks import UNBIASED_A, settle_a
+from rad_jax.solvers.linear import closed_form, nonsmooth
+from rad_jax.solvers.linear.design import Design
+from rad_jax.solvers.linear.solution import ShallowRecipe, Solution
+
+assert UNBIASED.linear_form is not None
+GUIDE: LinearInMeans = UNBIASED.linear_form
+"""R2, whose closed form under the square loss gives any objective a start and a sense of scale."""
+GUIDE_PRIOR = 0.2
+SMALL_EFFECTS = 1e-2, 1e-3, 1e-4, 1e-5
+"""With an L1 penalty, weights that move the scores by less than each of these are tried at zero."""
+
+
+class Rows(NamedTuple):
+    """What an objective is shown of one split.
+
+    Attributes:
+        data: The training data.
+        features: What the model keeps of it.
+        centred: Shape (n, D - 1): φ of each row, less the features' centre.
+        key: For the objective, at every evaluation.
+    """
+
+    data: Data
+    features: LinearFeatures
+    centred: Array
+    key: Array
+
+
+def solve(
+    recipe: ShallowRecipe, objective: Objective, design: Design, rows: Rows, l1: Number, l2: Array
+) -> Solution:
+    """Minimise a settled objective under these weights of the penalties."""
+    solver, has_intercept = recipe.solver, recipe.model.has_intercept
+
+    @jax.jit  # So that the user's function is traced once, however often it is used below.
+    def penalised(theta: Array) -> tuple[Array, Terms]:
+        params = LinearParams(theta[:-1], theta[-1])
+        step = Step.on(
+            rows.data,
+            rows.centred @ params.weights + params.offset,
+            lambda x, train=True: recipe.model.apply(rows.features, params, x),
+            key=rows.key,
+            params=params,
+            sizes=design.sizes,
+            features=rows.centred + rows.features.centre,
+        )
+        value, terms = objective.evaluate(step)
+        return value + design.penalized @ (l2 * theta**2 + l1 * abs(theta)), terms
+
+    numbers = {"a": settle_a(None, UNBIASED_A, design.sizes), "anomaly_prior": GUIDE_PRIOR}
+    ridge = 2 * (l2 + l1) * design.penalized
+    plain, bracket = design.coefficients(GUIDE, numbers)
+    start, whiten = closed_form.solve_square(design, plain + bracket, ridge, has_intercept)
+    max_steps = jnp.where(jnp.stack(objective.lacks(design.sizes)).any(), 0, solver.max_steps)
+    theta, steps, status = nonsmooth.minimize(
+        lambda theta: penalised(theta)[0], start, whiten, solver.tolerance, max_steps
+    )
+
+    # The first candidate is the point that was found. Take the simplest that is about as good.
+    candidates, slack = _simplifications(recipe, design, theta)
+    values, terms = jax.lax.map(penalised, candidates)
+    is_as_good = (values <= values[0] + slack) & (status == Status.CONVERGED)
+    best = jnp.where(is_as_good, jnp.arange(len(values)), 0).max()
+    theta = candidates[best]
+    is_constant = (status == Status.CONVERGED) & (theta[:-1] == 0).all()
+    status = jnp.where(is_constant, Status.COLLAPSED, status)
+    found = {name: column[best] for name, column in terms.items()}
+    return Solution(theta, values[best], steps, status, jnp.asarray(l2), found)
+
+
+def _simplifications(recipe: ShallowRecipe, design: Design, theta: Array) -> tuple[Array, Array]:
+    """θ, and ever simpler versions of it; and how much worse each may be, and still be preferred.
+
+    A descent only nears a kink, so weights that are zero at the optimum end as noise. Left so, they
+    would hide an L1 penalty's zeros, and give a collapsed fit a ranking that means nothing.
+    """
+    tolerance, sparser = recipe.solver.tolerance, []
+    if recipe.penalty.l1 is not None:
+        effects = abs(theta) * design.coordinate_sizes
+        is_penalised = design.penalized > 0
+        sparser = [jnp.where(is_penalised & (effects < e), 0, theta) for e in SMALL_EFFECTS[::-1]]
+    mean = design.score_moments(theta)[0] * recipe.model.has_intercept
+    constants = [
+        jnp.zeros_like(theta).at[-1].set(level) for level in (mean, (8 * mean).round() / 8)
+    ]
+    slack = [0, *[tolerance / 4] * len(sparser), *[tolerance / 1000] * len(constants)]
+    return jnp.stack([theta, *sparser, *constants]), jnp.array(slack)
