@@ -1,10 +1,10 @@
 """Time the fits of Tables 5 and 6 beside loops of scikit-learn's SGD and SciPy's L-BFGS-B."""
 
-from typing import Any
 import argparse
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 

@@ -234,13 +234,15 @@ class Data:
         return replace(self, x=x, groups=groups, full=False, _described=None)
 
     def bucketed(self) -> "Data":
-        """Put labeled rows first and pad to standard sizes, so that like tables share programs."""
-        if checks.is_traced(self):
+        """Put labeled rows first and pad to standard sizes, so that like tables share programs.
+
+        Traced rows can't be moved, and stored rows needn't be.
+        """
+        if checks.is_traced(self) or (isinstance(self.x, LazyRows) and not self.x.is_in_memory):
             return replace(self, columns=None)
         labeled = np.flatnonzero(self.groups.labeled)
         order = np.concatenate([labeled, np.flatnonzero(self.groups.unlabeled)])
-        is_streamed = isinstance(self.x, LazyRows) and not self.x.is_in_memory
-        total = len(order) if is_streamed else _bucket(len(order))
+        total = _bucket(len(order))
 
         def padded(values: Values) -> np.ndarray:
             whole = np.zeros((total, *values.shape[1:]), values.dtype)

@@ -80,7 +80,7 @@ class LazyRows:
         """All the rows of these arrays, whose rows have one shape."""
         if len(sources) == 1 and isinstance(sources[0], LazyRows):
             return sources[0]
-        return cls(sources, np.arange(sum(source.shape[0] for source in sources)))
+        return cls(sources, _numbers(sum(source.shape[0] for source in sources)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -173,3 +173,18 @@ def prefetched(fetch: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
             yield waiting.pop(0).result()
     finally:
         thread.shutdown(cancel_futures=True)
+
+
+def numbers_of(mask: np.ndarray) -> np.ndarray:
+    """`np.flatnonzero` in half the memory, which counts with tens of millions of rows."""
+    return _numbers(len(mask))[mask]
+
+
+def _numbers(count: int) -> np.ndarray:
+    return np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
+
+
+def spaced(mask: np.ndarray, most: int) -> np.ndarray:
+    """The numbers of at most this many of a mask's rows, evenly spaced among them."""
+    rows = numbers_of(mask.astype(bool, copy=False))
+    return rows[:: max(1, math.ceil(len(rows) / most))].copy()

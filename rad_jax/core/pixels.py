@@ -5,7 +5,7 @@ import numpy as np
 
 from rad_jax.core import checks
 from rad_jax.core.arrays import Values
-from rad_jax.core.lazy_rows import LazyRows
+from rad_jax.core.lazy_rows import LazyRows, spaced
 
 Rows = Values | LazyRows
 Brightness = jax.Array | np.float32 | None
@@ -74,7 +74,7 @@ def refuse_other_range(name: str, x: Rows, usual: Brightness, live: Values | Non
 
 def _sample(x: Rows, live: Values | None) -> np.ndarray:
     """Some evenly spaced pictures, flattened."""
-    rows = np.flatnonzero(live) if live is not None and live.any() else np.arange(len(x))
-    rows = rows[:: -(-len(rows) // SAMPLE_PICTURES)]
+    mask = np.asarray(live) if live is not None and live.any() else np.ones(len(x), bool)
+    rows = spaced(mask, SAMPLE_PICTURES)
     chosen = (np.asarray(x) if isinstance(x, jax.Array) and checks.is_on_host(x) else x)[rows]
     return np.asarray(chosen, np.float32).reshape(len(rows), -1)

@@ -113,19 +113,32 @@ class RowIndex(NamedTuple):
 
     @classmethod
     def of(cls, groups: Groups, weights: Values | None = None) -> "RowIndex":
-        """Index the rows by counting, which is far faster than XLA's sort."""
-        masks = jnp.stack(groups)
-        length, counts = masks.shape[1], masks.sum(1)
-        places = jnp.where(masks, jnp.cumsum(masks.ravel()).reshape(masks.shape), 0).sum(0)
-        rows = jnp.zeros(length + 1, int).at[places].set(jnp.arange(length))[1:]
-        if weights is None:
-            return cls(rows, counts)
+        """Index the rows of checked groups. Traced ones are counted, as XLA's sort is slow."""
+        length = len(groups.live)
+        if checks.is_traced(groups):
+            masks = jnp.stack(groups)
+            places = jnp.where(masks, jnp.cumsum(masks.ravel()).reshape(masks.shape), 0).sum(0)
+            index = cls(
+                jnp.zeros(length + 1, int).at[places].set(jnp.arange(length))[1:], masks.sum(1)
+            )
+        else:  # NumPy needs no program, and a fraction of the memory.
+            by_group = [lazy_rows.numbers_of(np.asarray(mask)) for mask in groups]
+            counts = np.array(list(map(len, by_group)))
+            rows = np.concatenate([*by_group, np.zeros(length - counts.sum(), np.int32)])
+            del by_group
+            index = cls(*jax.device_put((rows, counts)))
+        return index if weights is None else index._weighted(groups, weights)
+
+    @jax.jit
+    def _weighted(self, groups: Groups, weights: Values) -> "RowIndex":
+        """This index with a place for each copy of a row. See `UNEVEN_WEIGHTS`."""
+        masks, rows, counts = jnp.stack(groups), self.rows, self.counts
         by_group = masks * weights
         means = by_group.sum(1, keepdims=True) / jnp.maximum(counts, 1)[:, None]
         is_uneven = (by_group > UNEVEN_WEIGHTS * means).any(1, keepdims=True)
         copies = jnp.where(is_uneven, jnp.ceil(by_group / means), 1).max(0).clip(1).astype(int)
-        rows = jnp.repeat(rows, copies[rows], total_repeat_length=2 * length + len(masks))
-        return cls(rows, (masks * copies).sum(1), weights / copies)
+        rows = jnp.repeat(rows, copies[rows], total_repeat_length=2 * len(rows) + len(masks))
+        return RowIndex(rows, (masks * copies).sum(1), weights / copies)
 
     def batches(self, size: BatchSize, key: Array, steps: Array) -> tuple[Array, Array]:
         """The rows of these steps' batches, and the `Group` of each: both (steps, rows).

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from rad_jax.core.arrays import Values
-from rad_jax.core.lazy_rows import LazyRows
+from rad_jax.core.lazy_rows import LazyRows, spaced
 
 
 def moments(x: Values | LazyRows, weights: Values) -> tuple[Values, Values]:
@@ -20,7 +20,7 @@ def moments(x: Values | LazyRows, weights: Values) -> tuple[Values, Values]:
         Two arrays with the shape of one row.
     """
     if isinstance(x, LazyRows):
-        return _moments_by_piece(x, np.asarray(weights, float))
+        return _moments_by_piece(x, np.asarray(weights))
     shares = (weights / weights.sum()).astype(x.dtype)
     pivot = x[shares.argmax()]  # Measuring from a real row leaves no rounding in a constant.
     counts = (shares > 0).reshape(-1, *[1] * (x.ndim - 1))
@@ -35,15 +35,14 @@ def moments(x: Values | LazyRows, weights: Values) -> tuple[Values, Values]:
 
 def _moments_by_piece(x: LazyRows, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The same in one pass, with the sums of the pieces kept in float64."""
-    shares, dtype = weights / weights.sum(), np.promote_types(x.dtype, np.float32)
+    total, dtype = weights.sum(dtype=float), np.promote_types(x.dtype, np.float32)
     # A median of real values is exact for a constant, and too near the mean for digits to cancel.
-    live = np.flatnonzero(weights)
-    pivot = np.median(x.read(live[:: -(-len(live) // 15)]), 0).astype(dtype).ravel()
+    pivot = np.median(x.read(spaced(weights, 15)), 0).astype(dtype).ravel()
     sums = np.zeros((2, len(pivot)))
     for place, piece in x.pieces():
-        counts = shares[place] > 0
+        counts = weights[place] > 0
         offsets = (piece if counts.all() else piece[counts]).reshape(-1, len(pivot)) - pivot
-        share = shares[place][counts].astype(dtype)
+        share = (weights[place][counts] / total).astype(dtype)
         sums += np.einsum("r,rc->c", share, offsets), np.einsum("r,rc,rc->c", share, *[offsets] * 2)
     mean, variance = pivot + sums[0], np.maximum(sums[1] - sums[0] ** 2, 0)
     return mean.reshape(x.shape[1:]), variance.reshape(x.shape[1:])

@@ -66,7 +66,7 @@ def _find(
     if is_image:
         x = xp.concatenate([_largest_pixels(xp, rows) for _, rows in _pieces(x)])
     counted = suspect if weights is None else suspect * weights
-    totals = counted.cumsum(dtype=None if weights is None else xp.result_type(float))
+    totals = counted.cumsum(dtype=np.int32 if weights is None else xp.result_type(float))
     ranks = (xp.arange(0.5, SAMPLE_ROWS) * (totals[-1] / SAMPLE_ROWS)).astype(totals.dtype)
     sampled = xp.minimum(totals.searchsorted(ranks, "right"), len(x) - 1)
     sample = xp.sort(_as_table(x[sampled]).T).T

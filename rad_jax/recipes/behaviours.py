@@ -1,14 +1,13 @@
 """Know the user's own objective, loss, model, optimizer or augmentation by what it does.
 
 JAX caches a function's program by the function's identity, so it would miss a change to a global,
-an attribute or a file that the function reads. Here each such part is traced afresh, with its
-gradient, and its traced program is digested. A recipe is stamped with those digests, and shares
+an attribute or a file that the function reads. Here each such part is traced again,
+and its traced program is digested. A recipe is stamped with those digests, and shares
 programs only with recipes of the same stamp. Built-in parts are never traced.
 """
 
 import contextlib
 import dataclasses
-import itertools
 from collections.abc import Callable, Hashable
 from functools import partial
 
@@ -25,7 +24,7 @@ from rad_jax.core import checks
 from rad_jax.core.arrays import PyTree
 from rad_jax.core.data import Data
 from rad_jax.core.groups import GroupSizes
-from rad_jax.core.interfaces import Objective, Terms
+from rad_jax.core.interfaces import Objective, Settings
 from rad_jax.core.step import Step
 from rad_jax.io.fingerprints import digest
 from rad_jax.models.adapters import Linen
@@ -38,9 +37,10 @@ from rad_jax.solvers.gradient.descent import Gradient
 
 OWN_CODE = ("model", "trainable", "optimizer", "schedule", "augment")
 """The settings of a model or a solver that can hold code which shapes a compiled program."""
+_NEED_SHAPES = "risk", "optimizer", "trainable"
+"""The parts that are shown the model's parameters."""
 
 Shape = jax.ShapeDtypeStruct
-_TRACE_NUMBERS = itertools.count()
 
 
 class Tracer:
@@ -69,8 +69,7 @@ class Tracer:
             def trace(name: str = name, part: object = part) -> str:
                 with programs.traced_apart(found.get("model")):
                     shapes = model.shapes(rows.x) if name in _NEED_SHAPES else (None, None)
-                with _afresh():
-                    return _digest_of_part(name, part, recipe, rows, *shapes)
+                return _digest_of_part(name, part, recipe, rows, *shapes)
 
             identity = None if name == "risk" else id(part)  # A risk's numbers are no part of it.
             found[name] = self._once((name, identity, *context), part, trace)
@@ -83,8 +82,7 @@ class Tracer:
 
         def trace() -> str:  # An NNX module also brings its weights.
             weights = [leaf for leaf in jax.tree.leaves(network) if not checks.is_traced(leaf)]
-            with _afresh():
-                return digest((weights, digest_of_program(_use_network, network, _key(), x)))
+            return digest((weights, _digest_of_use(_use_network, network, _key(), x)))
 
         return self._once(("model", id(network.model), network.head, x), network, trace)
 
@@ -145,11 +143,6 @@ def _is_built_in(part: object) -> bool:
     return any(getattr(home, getattr(part, "__name__", ""), None) is part for home in (optax, nn))
 
 
-def _afresh() -> contextlib.AbstractContextManager[object]:
-    """A block in which JAX recalls no earlier trace."""
-    return programs.traced_apart(f"probe {next(_TRACE_NUMBERS)}")
-
-
 def _key() -> Shape:
     return jax.eval_shape(jax.random.key, 0)
 
@@ -169,21 +162,14 @@ def _example_rows(recipe: Recipe, data: Data) -> Data:
     return dataclasses.replace(rows, x=Shape((count, *data.x.shape[1:]), checks.float_type()))
 
 
-_NEED_SHAPES = "risk", "optimizer", "trainable"
-
-
 def _digest_of_part(
     name: str, part: PyTree, recipe: Recipe, rows: Data, params: PyTree, features: PyTree
 ) -> str:
     match name:
         case "risk":
-            sizes, inputs = (
-                GroupSizes._make([_number()] * 3),
-                (Shape(rows.x.shape[:1], rows.x.dtype), params, features),
-            )
-            used = digest_of_program(
-                _use_objective, part, rows, inputs, sizes, sizes, _number(), _key()
-            )
+            scores, sizes = Shape(rows.x.shape[:1], rows.x.dtype), GroupSizes._make([_number()] * 3)
+            known = {"sizes": sizes, "presence": sizes, "progress": _number(), "key": _key()}
+            used = _digest_of_use(_use_objective, part, rows, (scores, params, features), known)
             return digest((used, part.batch_counts(len(rows.x))))
         case "trainable":
             return digest([bool(part(path)) for path in by_path(params)])
@@ -198,55 +184,58 @@ def _digest_of_part(
 
 def _digest_of_loss(loss: losses.Loss) -> str:
     def with_slope(margins: Array) -> object:
-        """A custom rule for the derivative can change alone."""
-        with contextlib.suppress(
-            TypeError
-        ):  # Shallow fits use forward mode, and deep ones reverse.
+        with contextlib.suppress(TypeError):  # Shallow fits use forward mode, and deep reverse.
             return jax.jvp(loss, (margins,), (margins,))
-        value, pull_back = jax.vjp(loss, margins)
-        return value, pull_back(value)
+        return _with_gradient(lambda z: (loss(z), None), margins)
 
     facts = loss.convex, loss.smooth, loss.linear_odd, loss.b1, loss.b2, loss.b3
-    with _afresh():
-        least_risk = loss.least_risk and digest_of_program(loss.least_risk, _number())
-        return digest(
-            (facts, least_risk, digest_of_program(with_slope, Shape((8,), _number().dtype)))
-        )
+    least_risk = loss.least_risk and digest_of_program(loss.least_risk, _number())
+    margins = Shape((8,), checks.float_type())
+    return digest((facts, least_risk, digest_of_program(loss, margins, with_gradient=with_slope)))
+
+
+Run = Callable[[Callable[[PyTree], tuple[PyTree, PyTree]], PyTree], object]
+"""Calls a function on its input, and returns all that comes of that: perhaps its gradient too."""
+
+
+def _digest_of_use(use: Callable[..., object], *arguments: object) -> str:
+    """The digest of a function whose first argument is a `Run`."""
+    plainly = partial(use, lambda function, given: function(given))
+    return digest_of_program(plainly, *arguments, with_gradient=partial(use, _with_gradient))
+
+
+def _with_gradient(function: Callable[[PyTree], tuple[PyTree, PyTree]], given: PyTree) -> object:
+    value, pull_back, others = jax.vjp(function, given, has_aux=True)
+    return value, pull_back(value), others
 
 
 def _use_objective(
-    objective: Objective,
-    rows: Data,
-    inputs: tuple[Array, PyTree, PyTree],
-    sizes: GroupSizes,
-    presence: GroupSizes,
-    progress: Array,
-    key: Array,
+    run: Run, objective: Objective, rows: Data, inputs: PyTree, known: Settings
 ) -> object:
     """All that an objective computes, with a stand-in for the model, which is digested apart."""
-    settled, decided = objective.settled(sizes)
+    settled, decided = objective.settled(known["sizes"])
 
-    def evaluated(scores: Array, params: PyTree, features: PyTree) -> tuple[Array, Terms]:
+    def evaluated(inputs: PyTree) -> tuple[Array, PyTree]:
+        scores, params, features = inputs
+
         def score(x: Array, *, train: bool = True) -> Array:
             return jnp.sin(x.reshape(len(x), -1).sum(1) * scores[int(train) - 1])
 
-        known = {"sizes": sizes, "presence": presence, "progress": progress, "features": features}
-        return settled.evaluate(Step.on(rows, scores, score, key=key, params=params, **known))
+        step = Step.on(rows, scores, score, params=params, features=features, **known)
+        value, terms = settled.evaluate(step)
+        return value, (terms, np.frombuffer(repr(list(terms)).encode(), np.uint8))
 
-    value, pull_back, terms = jax.vjp(evaluated, *inputs, has_aux=True)
-    names = np.frombuffer(repr(list(terms)).encode(), np.uint8)
-    return value, pull_back(value), terms, names, decided, settled.lacks(sizes)
+    return run(evaluated, inputs), decided, settled.lacks(known["sizes"])
 
 
-def _use_network(network: Network, key: Array, x: Array) -> object:
+def _use_network(run: Run, network: Network, key: Array, x: Array) -> object:
     variables = network.fresh_variables(key, x)
 
-    def in_training(params: PyTree) -> tuple[object, object]:
+    def in_training(params: PyTree) -> tuple[PyTree, PyTree]:
         scores, features, state = network.forward(None, variables._replace(params=params), x, key)
         return (scores, features), state
 
-    outputs, pull_back, state = jax.vjp(in_training, variables.params, has_aux=True)
-    return pull_back(outputs), state, network.forward(None, variables, x, None)
+    return run(in_training, variables.params), network.forward(None, variables, x, None)
 
 
 def _use_optimizer(optimizer: object, rate: Array, params: optax.Params) -> object:

@@ -1,26 +1,63 @@
 """A digest of what a function computes, made from its traced program."""
 
+import itertools
+import os
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 from jax import Array
 from jax import ShapeDtypeStruct as Shape
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
+from rad_jax import losses
 from rad_jax.core import checks
 from rad_jax.io.fingerprints import digest
 from rad_jax.runtime import derivatives, programs
 
+_LIBRARY_FOLDERS = tuple(
+    f" at {Path(file).parent}{os.sep}" for file in (jax.__file__, optax.__file__, losses.__file__)
+)
+_TRACE_NUMBERS = itertools.count()
 
-def digest_of_program(function: Callable[..., object], *arguments: object) -> str:
-    """The digest of a function's program. The new lambda keeps JAX from recalling an old one."""
-    program = jax.make_jaxpr(lambda *given: function(*given))(*arguments)
+
+def digest_of_program(
+    function: Callable[..., object],
+    *arguments: object,
+    with_gradient: Callable[..., object] | None = None,
+) -> str:
+    """The digest of what a function computes now, for arguments with these shapes.
+
+    One trace tells all, unless the user's code has inner functions, as with jit, scan or a custom
+    derivative. JAX may recall those from an earlier trace, and a rule for a derivative can change
+    alone. Then it is traced afresh, as `with_gradient` if that is given.
+    """
+    program = _trace(function, arguments)
+    if not all(map(_is_from_a_library, programs.equations(program))):
+        with programs.traced_apart(f"probe {next(_TRACE_NUMBERS)}"):
+            program = _trace(with_gradient or function, arguments)
     found = list(_describe(program))
     if any(step.primitive.name == "pure_callback" for step in programs.equations(program)):
         found += _output_on_probe(function, arguments)
     return digest(found)
+
+
+def _trace(function: Callable[..., object], arguments: tuple[object, ...]) -> ClosedJaxpr:
+    """The new lambda keeps JAX from recalling an old trace of the function itself."""
+    return jax.make_jaxpr(lambda *given: function(*given))(*arguments)
+
+
+def _is_from_a_library(equation: JaxprEqn) -> bool:
+    """Whether an equation has no inner program, or calls a function of JAX, Optax or rad_jax."""
+    inner = list(programs.inner_programs(equation))
+    if not inner:
+        return True
+    source = getattr(inner[0], "jaxpr", inner[0]).debug_info.func_src_info
+    is_call = equation.primitive.name in ("jit", "custom_jvp_call")
+    return is_call and any(folder in source for folder in _LIBRARY_FOLDERS)
 
 
 def _output_on_probe(function: Callable[..., object], arguments: tuple[object, ...]) -> list[str]:

@@ -69,10 +69,15 @@ def is_program(value: object) -> bool:
     return isinstance(value, Jaxpr | ClosedJaxpr)
 
 
+def inner_programs(equation: JaxprEqn) -> Iterator[Jaxpr | ClosedJaxpr]:
+    """The programs among an equation's parameters."""
+    for value in equation.params.values():
+        yield from filter(is_program, value if isinstance(value, tuple) else [value])
+
+
 def equations(program: Jaxpr | ClosedJaxpr) -> Iterator[JaxprEqn]:
     """Every equation of a traced program, and of the programs inside it."""
     for equation in program.eqns:
         yield equation
-        for value in equation.params.values():
-            for inner in filter(is_program, value if isinstance(value, tuple) else [value]):
-                yield from equations(inner)
+        for inner in inner_programs(equation):
+            yield from equations(inner)

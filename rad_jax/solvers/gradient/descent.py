@@ -13,9 +13,9 @@ from jax import Array
 
 from rad_jax.augment import Augmentation, Crop
 from rad_jax.core import checks, pixels, sampling
-from rad_jax.core.arrays import Number, PyTree, Values
+from rad_jax.core.arrays import Number, PyTree
 from rad_jax.core.data import Data
-from rad_jax.core.groups import Groups, GroupSizes
+from rad_jax.core.groups import GroupSizes
 from rad_jax.core.interfaces import BatchSize, Demands, Model, Objective, Penalty, Report
 from rad_jax.core.lazy_rows import LazyRows
 from rad_jax.core.sampling import RowIndex
@@ -142,7 +142,7 @@ class Gradient(WithSettings):
         if validation is not None:
             validation = self._validation_rows(recipe.objective, validation)
         scaling, features = recipe.model.scaling(data), data.x
-        index, sizes = _index(data.groups, data.weights, is_full_batch)
+        index, sizes = _index(data, is_full_batch), _sizes(data)
 
         can_stream = not is_full_batch and not checks.is_traced((recipe, key, validation))
         if can_stream and streaming.is_streamed(data):
@@ -237,13 +237,15 @@ def _count(data: Data) -> int:
     return rows
 
 
-def _index_and_sizes(
-    groups: Groups, weights: Values | None, is_full_batch: bool
-) -> tuple[RowIndex, GroupSizes]:
+def _index(data: Data, is_full_batch: bool) -> RowIndex:
     """A full batch holds every row once, so it needs no lighter copies of heavy ones."""
-    index = RowIndex.of(groups, None if is_full_batch else weights)
-    sizes = jax.tree.map(lambda size: jnp.asarray(size, float), groups.sizes(weights))
-    return index._replace(weights=weights) if is_full_batch else index, sizes
+    if is_full_batch and data.weights is not None:
+        return RowIndex.of(data.groups)._replace(weights=jnp.asarray(data.weights))
+    return RowIndex.of(data.groups, data.weights)
 
 
-_index = programs.jit(_index_and_sizes, "is_full_batch")
+def _sizes(data: Data) -> GroupSizes:
+    groups, weights = data.groups, data.weights
+    if not checks.is_traced((groups, weights)):
+        groups, weights = jax.device_get((groups, weights))
+    return jax.tree.map(lambda size: size.astype(checks.float_type()), groups.sizes(weights))

@@ -17,7 +17,7 @@ from jax import Array
 
 from rad_jax.core import checks
 from rad_jax.core.data import Data
-from rad_jax.core.lazy_rows import LazyRows, prefetched
+from rad_jax.core.lazy_rows import LazyRows, numbers_of, prefetched
 from rad_jax.runtime import programs
 from rad_jax.runtime.devices import float64, on_cpu
 from rad_jax.solvers.gradient.batches import Prepared
@@ -73,8 +73,8 @@ def sample_of(data: Data, most_bytes: int) -> Data:
     """Evenly spaced rows of each group, in memory. A small group is kept whole."""
     stride = math.ceil(data.x.nbytes / most_bytes)
     few = len(data.x) // stride // 4
-    groups = map(np.flatnonzero, data.groups)
-    chosen = [rows if len(rows) <= few else rows[::stride] for rows in groups]
+    groups = (numbers_of(np.asarray(mask)) for mask in data.groups)
+    chosen = [rows if len(rows) <= few else rows[::stride].copy() for rows in groups]
     return loaded(data.take(np.sort(np.concatenate(chosen))))
 
 
