@@ -50,6 +50,8 @@ def methods(has_normals: bool) -> dict[str, object]:
         "deep, a = 0": rad.deep(a=0),
         "shallow uPU": rad.shallow(risk="upu"),
         "deep nnPU": rad.deep(risk="nnpu"),
+        "VPU": rad.deep(risk="vpu"),
+        "Dist-PU": rad.deep(risk="dist_pu"),
     }
     return always | (with_normals if has_normals else {})
 
