@@ -210,7 +210,7 @@ def risk_terms(
     history = fitted.history if isinstance(fitted, Fitted) else fitted
     if np.ndim(history.get("risk", 0)) != 1:
         raise ValueError(
-            "risk_terms needs one fit with a history. Built-in shallow ones have none."
+            "risk_terms needs one fit with terms. A built-in shallow one has no history."
         )
     steps = len(history["risk"])
     window = -(-steps // 100) if window is None else whole(1)("window", window)

@@ -16,6 +16,7 @@ from rad_jax.core.groups import NO_ANOMALY
 from rad_jax.core.settings import whole
 from rad_jax.detector.encoding import labels
 from rad_jax.detector.ensemble import copies, folds
+from rad_jax.solvers.external.estimator_kinds import TakesPartialLabels
 
 
 class PartialKFold(BaseCrossValidator):
@@ -113,5 +114,6 @@ def partial_auroc(estimator: BaseEstimator, X: ArrayInput, y: ArrayInput) -> flo
     last, scores = estimator, estimator.decision_function(X)
     while hasattr(last, "steps") or hasattr(last, "best_estimator_"):
         last = last[-1] if hasattr(last, "steps") else last.best_estimator_
-    groups = labels.parse(y, getattr(last, "labels", None), len(scores))
+    coding = last.labels if isinstance(last, TakesPartialLabels) else None
+    groups = labels.parse(y, coding, len(scores))
     return float(metrics.auroc(scores, groups == labels.ANOMALY))

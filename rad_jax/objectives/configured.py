@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections import OrderedDict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self
 
@@ -180,6 +180,10 @@ class ConfiguredRisk:
         step = Step.on(rows, scores, self._refuse_to_score, key=key, params=None, sizes=sizes)
         return self.settled(sizes)[0].evaluate(step)[1]["risk"]
 
+    def __reduce__(self) -> tuple[Callable[..., "ConfiguredRisk"], tuple[object, ...]]:
+        """A copy of a built-in risk, such as scikit-learn makes, is that very risk."""
+        return _copied, (catalog.as_given(self.risk), self.values, self.exact_loss, self.chosen)
+
     def _refuse_to_score(self, x: Array, *, train: bool = True) -> NoReturn:
         raise ValueError(f"{self.name} runs the model, so scores alone don't give its value.")
 
@@ -228,6 +232,12 @@ class ConfiguredRisk:
             value = losses.get(value)
         if value is not None and (checks.is_traced(value) or value not in SHARED_SETTINGS[name]):
             raise ValueError(f"risk={self.name!r} doesn't use {name}. Leave it unset.")
+
+
+def _copied(
+    risk: object, values: Settings, exact_loss: losses.Loss | None, chosen: frozenset[str]
+) -> ConfiguredRisk:
+    return ConfiguredRisk(catalog.parse(risk), values, exact_loss, chosen)
 
 
 jax.tree_util.register_pytree_with_keys(

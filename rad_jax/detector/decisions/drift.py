@@ -43,7 +43,10 @@ class Profile(NamedTuple):
         """Of the training rows."""
         low, high = np.quantile(_sample(encoded, encoder), [TAIL, 1 - TAIL], 0)
         # A category that was only just common enough wouldn't have been, without the row itself.
-        counts = [getattr(kind, "counts", {}).values() for _, kind in encoder.used]
+        counts = [
+            list(kind.counts.values()) if isinstance(kind, columns.Categories) else []
+            for _, kind in encoder.used
+        ]
         barely = np.array(
             [sum(n for n in some if n == columns.MIN_ROWS_PER_CATEGORY) for some in counts]
         )

@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,9 @@ POOL_LABEL = -1
 
 class TakesPartialLabels:
     """Marks an estimator whose labels are the groups' names, as `rad.Detector`'s are."""
+
+    labels: Mapping[str, object] | None
+    """What any other labels mean, by group."""
 
 
 class Kind(enum.Enum):

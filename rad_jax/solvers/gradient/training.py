@@ -94,7 +94,7 @@ def _step(recipe: DeepRecipe, prepared: Prepared, state: State, draw: Draw) -> S
     if average is not None:
         # A mean that weighs step t by t², in which the start soon counts for nothing.
         moved = optax.incremental_update(trained, average, 3 / (draw.step + 3))
-        average = reached.pick(moved, average)
+        average = reached.pick(optax.tree.cast_like(moved, average), average)
     variables = model.with_trained_part(state.variables, trained)._replace(state=network_state)
     return State(
         variables, optimizer, average, state.history.with_row(draw.step, terms), state.best
