@@ -24,9 +24,6 @@ from rad_jax.recipes.recipe import Recipe
 from rad_jax.runtime.batching import Batch
 from rad_jax.runtime.devices import float64
 
-PIECE_VALUES = 1 << 20
-"""`score` sends at most this many values to the device at once."""
-
 
 @pytree
 class Fitted:
@@ -35,7 +32,8 @@ class Fitted:
     Attributes:
         recipe: What was fitted.
         features: What the model keeps of the training rows: their scale, or a kernel's map.
-        params: What the solver found.
+        params: What the solver found. For a network, `params.params` holds its parameters, and
+            `params.state` its batch statistics. A baseline's is its estimator.
         report: The solver's report, which the properties below read.
         row_shape: The shape of one training row.
         columns: The training columns' names, if they had any.
@@ -155,7 +153,7 @@ def _own_precision(fitted: Fitted, x: object = None) -> contextlib.AbstractConte
     return float64(True)
 
 
-def score(fitted: Fitted, x: ArrayInput) -> Array:
+def score(fitted: Fitted, x: ArrayInput) -> Values:
     """Score rows with a fitted model. A row's score doesn't depend on the other rows.
 
     Args:
@@ -164,7 +162,8 @@ def score(fitted: Fitted, x: ArrayInput) -> Array:
             A memory-mapped file or another indexable array is read a piece at a time.
 
     Returns:
-        One score a row, of shape (n,). High means anomalous.
+        One score a row, of shape (n,). High means anomalous. A baseline's or a method's are
+        NumPy's, in their own precision.
 
     >>> import rad_jax as rad
     >>> data = rad.Data.from_groups(anomaly=[[5.0]], unlabeled=[[0.0], [1.0], [-1.0], [4.0]])
@@ -176,7 +175,7 @@ def score(fitted: Fitted, x: ArrayInput) -> Array:
     is_whole = fitted.recipe.model.is_on_host or checks.is_traced((fitted, x))
     with _own_precision(fitted, x):
         rows: Values | LazyRows
-        if lazy_rows.suits(x) and not is_whole:
+        if lazy_rows.should_stay_lazy(x) and not is_whole:
             rows = LazyRows.of(x)
             splits.refuse_unlike_training("x", rows, fitted.row_shape, fitted.brightness)
         else:
@@ -184,13 +183,13 @@ def score(fitted: Fitted, x: ArrayInput) -> Array:
         if len(rows) == 0:
             return jnp.zeros(0, checks.float_type())
         if is_whole:
-            return jnp.asarray(_scores_of(fitted, rows[:]), checks.float_type())
+            return _scores_of(fitted, rows[:])
         return _score_in_pieces(fitted, rows)
 
 
 def _score_in_pieces(fitted: Fitted, rows: Values | LazyRows) -> Array:
     """Pieces of a few standard sizes bound the device's memory and the number of programs."""
-    limit = max(1, PIECE_VALUES // math.prod(fitted.row_shape))
+    limit = max(1, lazy_rows.PIECE_VALUES // math.prod(fitted.row_shape))
     size = 1 << min(limit.bit_length() - 1, (len(rows) - 1).bit_length())
     scores = np.empty(len(rows), checks.float_type())
     for place, piece in _checked_pieces(rows, size):

@@ -7,7 +7,6 @@ import numpy as np
 
 from rad_jax import metrics
 from rad_jax.core.arrays import ArrayInput, Values
-from rad_jax.core.interfaces import Settings
 from rad_jax.core.settings import refuse_unknown, whole
 from rad_jax.fitted import Fitted
 from rad_jax.sweeps.result import SweepResult
@@ -196,7 +195,7 @@ def risk_terms(
     """A deep fit's risk and its terms over training: rAD's, or those of your own objective.
 
     Args:
-        fitted: The fit, or its history.
+        fitted: The fit, or its history. A shallow fit of your own objective is drawn as bars.
         window: Each point is a mean over this many steps; by default, a hundredth of them.
         ax: Where to draw. By default, a new figure.
 
@@ -212,21 +211,32 @@ def risk_terms(
         raise ValueError(
             "risk_terms needs one fit with terms. A built-in shallow one has no history."
         )
-    steps = len(history["risk"])
+    names = ["risk", *(name for name in history if name not in ("risk", *_NOT_DRAWN))]
+    labels, steps, ax = (
+        [_TERMS.get(name, _text(name)) for name in names],
+        len(history["risk"]),
+        _axes(ax),
+    )
+    if steps == 1:
+        ax.bar_label(ax.bar(labels, [float(history[name][0]) for name in names]), fmt="%.3g")
+        ax.set(ylabel="value at the end of the fit")
+        return ax
     window = -(-steps // 100) if window is None else whole(1)("window", window)
     starts = np.arange(0, steps, window)
     ends = np.append(starts[1:], steps)
-    ax = _axes(ax)
+    means = np.add.reduceat(np.array([history[name] for name in names]), starts, 1) / (
+        ends - starts
+    )
     ax.axhline(0, color="grey", lw=0.5)
-    for name in ["risk", *(name for name in history if name not in ("risk", *_NOT_DRAWN))]:
-        means = np.add.reduceat(np.asarray(history[name]), starts) / (ends - starts)
-        style: Settings = {"color": "black", "lw": 2} if name == "risk" else {}
-        ax.plot(
-            ends, means, "o" if steps == 1 else "-", label=_TERMS.get(name, _text(name)), **style
-        )
-    ax.set_yscale("symlog", linthresh=0.1)  # A negative bracket can dwarf the rest.
+    ax.plot(ends, means[0], label=labels[0], color="black", lw=2)
+    for label, values in zip(labels[1:], means[1:], strict=True):
+        ax.plot(ends, values, label=label)
+    # One term can dwarf the rest. The axis is linear only up to the size of the smallest.
+    sizes = np.median(abs(means[:, np.isfinite(means).all(0)]), 1)
+    smallest = max(sizes[sizes > 0].min(initial=0.1), 1e-4 * sizes.max())
+    ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)), subs=range(2, 10))
     ax.yaxis.set_major_formatter("{x:g}")
-    ax.set(xlabel="step", ylabel="mean over training batches")
+    ax.set(xlabel="step", ylabel="mean over training batches (symmetric log scale)")
     ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return ax
 

@@ -15,7 +15,7 @@ from jax import Array
 from rad_jax import losses
 from rad_jax.core import checks, row_values
 from rad_jax.core.arrays import ArrayInput, Number, Values
-from rad_jax.core.groups import Group, Groups, GroupSizes
+from rad_jax.core.groups import Group, Groups, GroupSizes, WeightedGroups
 from rad_jax.core.interfaces import Mean
 from rad_jax.core.settings import optional, real
 from rad_jax.losses import LossLike
@@ -137,6 +137,8 @@ def _estimate(
     weights: ArrayInput | None,
 ) -> tuple[BracketedRisk, RiskTerms]:
     scores = as_scores(scores)
+    if weights is None and isinstance(groups, WeightedGroups):
+        weights = groups.weights
     groups = checked_groups(groups, len(scores))
     counted = None if weights is None else row_values.as_weights(weights, len(scores))
     a, prior = checked_numbers(*numbers)
@@ -180,7 +182,8 @@ def unbiased_risk(
         a: How much of the normal class's risk is estimated from the pool, in [0, 1]. By default
             0.5, or 1 with no checked normals, or 0 with no pool.
         anomaly_prior: The assumed share of anomalies in the pool, in (0, 1).
-        weights: Shape (n,): how many times each row counts in its group's mean. By default, once.
+        weights: Shape (n,): how many times each row counts in its group's mean. By default once,
+            or with an objective's `step.groups`, as `step.weights` says.
         return_terms: Also return the `RiskTerms`, as `jax.grad(..., has_aux=True)` expects.
 
     Returns:

@@ -160,7 +160,7 @@ def dense(name: str, table: Any) -> Any:  # noqa: ANN401
 
 
 def _to_numpy(name: str, given: ArrayInput, names: Columns) -> np.ndarray:
-    if lazy_rows.suits(given) and not isinstance(given, np.ndarray):
+    if lazy_rows.should_stay_lazy(given) and not isinstance(given, np.ndarray):
         return LazyRows.of(given).read()
     table = dense(name, given)
     if names is not None and len(set(names)) < len(names):

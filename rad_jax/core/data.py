@@ -82,7 +82,9 @@ class Data:
         names = [name for table in given.values() for name in checks.column_names(table) or ()]
         columns = tuple(dict.fromkeys(names)) or None
         parts = {
-            name: LazyRows.of(table) if _is_stored(table) else checks.as_rows(name, table, columns)
+            name: LazyRows.of(table)
+            if _stays_in_its_file(table)
+            else checks.as_rows(name, table, columns)
             for name, table in given.items()
         }
         sizes = [len(parts.get(name, ())) for name in Groups._fields]
@@ -130,7 +132,7 @@ class Data:
         if checks.is_traced((self, key)):
             raise ValueError("Rows can't be held out under jit or vmap. Pass validation= to fit.")
         data, fraction = (
-            self.checked(lazily=_is_stored(self.x)),
+            self.checked(lazily=_stays_in_its_file(self.x)),
             real(0, 1, "()")("fraction", fraction),
         )
         rng = np.random.default_rng([*np.asarray(jax.random.key_data(checks.as_key(key))), 1])
@@ -163,7 +165,11 @@ class Data:
         columns = checks.column_names(self.x) or self.columns
         is_reordered = bool(columns and order and columns != order)
         x: Values | LazyRows
-        if lazily and lazy_rows.suits(self.x) and not (is_reordered or checks.is_traced(self)):
+        if (
+            lazily
+            and lazy_rows.should_stay_lazy(self.x)
+            and not (is_reordered or checks.is_traced(self))
+        ):
             x = checks.checked_lazily("x", LazyRows.of(self.x), columns)
         else:
             x = checks.to_float("x", checks.as_rows("x", self.x), columns)
@@ -287,8 +293,9 @@ jax.tree_util.register_pytree_with_keys(
 )
 
 
-def _is_stored(table: object) -> TypeGuard[lazy_rows.Indexable]:
-    return lazy_rows.suits(table) and lazy_rows.is_stored(table)
+def _stays_in_its_file(table: object) -> TypeGuard[lazy_rows.Indexable]:
+    """Whether these are stored rows, as opposed to rows in memory that are merely many."""
+    return lazy_rows.should_stay_lazy(table) and lazy_rows.is_stored(table)
 
 
 def _joined(parts: Mapping[str, Values | LazyRows], columns: Columns) -> Values | LazyRows:
@@ -304,7 +311,7 @@ def _joined(parts: Mapping[str, Values | LazyRows], columns: Columns) -> Values 
     if any(isinstance(part, LazyRows) for part in parts.values()):
         return LazyRows.of(*parts.values())
     x = np.concatenate(list(parts.values()))
-    stays_bytes = x.itemsize == 1 and lazy_rows.suits(x)
+    stays_bytes = x.itemsize == 1 and lazy_rows.should_stay_lazy(x)
     return x if stays_bytes else checks.to_float("the data", x, columns)
 
 

@@ -3,6 +3,7 @@
 import enum
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -108,6 +109,29 @@ class Groups(NamedTuple):
         groups = self.checked(length)
         is_valid = checks.is_binary(*self) & (jnp.stack(groups).sum(0) <= 1).all()
         return is_valid if head is None else is_valid & ~jnp.any(groups.labeled[head:])
+
+
+@jax.tree_util.register_pytree_node_class
+class WeightedGroups(Groups):
+    """Groups that bring their rows' weights to the risk functions, as a step's groups do."""
+
+    weights: Values
+
+    @classmethod
+    def of(cls, groups: Groups, weights: Values) -> "WeightedGroups":
+        """These masks, with weights of shape (n,)."""
+        weighted = cls(*groups)
+        weighted.weights = weights
+        return weighted
+
+    def tree_flatten(self) -> tuple[tuple[Groups, Values], None]:
+        """For JAX, which would otherwise drop the weights."""
+        return (Groups(*self), self.weights), None
+
+    @classmethod
+    def tree_unflatten(cls, _: None, parts: tuple[Groups, Values]) -> "WeightedGroups":
+        """The inverse of `tree_flatten`."""
+        return cls.of(*parts)
 
 
 NO_ANOMALY = "At least one checked anomaly is needed, but the anomaly group is empty."

@@ -52,7 +52,7 @@ def is_stored(table: object) -> TypeGuard[Indexable]:
     return holds_numbers and len(shape) >= 2 and hasattr(table, "__getitem__")
 
 
-def suits(table: object) -> TypeGuard[Indexable]:
+def should_stay_lazy(table: object) -> TypeGuard[Indexable]:
     """Whether to leave rows where they are: stored rows, large arrays, and pictures of bytes."""
     if not isinstance(table, np.ndarray):
         return is_stored(table) and 0 not in table.shape

@@ -1,5 +1,6 @@
 """Which rows make up each mini-batch. No batch holds padding, which would upset batch norm."""
 
+import enum
 from collections.abc import Sized
 from functools import partial
 from typing import NamedTuple, cast
@@ -47,7 +48,7 @@ def sample_batch(data: Data, key: Array, batch_size: BatchSize = (32, 32, 64)) -
     """
     size, key = _parse_counts("batch_size", batch_size), checks.as_key(key)
     x: Values | LazyRows
-    if lazy_rows.suits(data.x) and not checks.is_traced((data, key)):
+    if lazy_rows.should_stay_lazy(data.x) and not checks.is_traced((data, key)):
         x = LazyRows.of(data.x)
     else:
         x = data.x if isinstance(data.x, jax.Array) else checks.as_rows("x", data.x)
@@ -77,9 +78,21 @@ def _draw_one(
     return rows, None if index.weights is None else index.weights[rows]
 
 
-def stream(key: Array, purpose: int) -> Array:
+class Purpose(enum.IntEnum):
+    """The uses of a fit's key, each of which gets a stream of its own."""
+
+    MODEL = 0
+    """A network's first weights, or a kernel's map."""
+    BATCHES = 1
+    STEPS = 2
+    """Augmentation, dropout and the objective, at each step."""
+    WHOLE_DATA = 3
+    """The objective, on validation rows or in a shallow fit."""
+
+
+def stream(key: Array, purpose: Purpose) -> Array:
     """A fit's key for one purpose. A user's task may split the same key, with small numbers."""
-    return jax.random.fold_in(key, 0x7AD00000 + purpose)
+    return jax.random.fold_in(key, 0x7AD00000 + int(purpose))
 
 
 def parse_batch_size(name: str, size: object) -> BatchSize | str:

@@ -33,6 +33,17 @@ def moments(x: Values | LazyRows, weights: Values) -> tuple[Values, Values]:
     return pivot + shift, mean_of((offsets - shift) ** 2)
 
 
+def moments_of_centred(table: Array, weights: Values) -> tuple[Array, Array]:
+    """`moments` in one pass, for columns whose medians are near zero, so that few digits cancel.
+
+    A variance too small to tell from that rounding is taken to be a constant's.
+    """
+    shares = weights.astype(table.dtype) / weights.sum()
+    mean = jnp.matmul(shares, table)
+    variance = shares @ table**2 - mean**2
+    return mean, jnp.where(variance > 1e-4 * mean**2, variance, 0)
+
+
 def _moments_by_piece(x: LazyRows, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The same in one pass, with the sums of the pieces kept in float64."""
     total, dtype = weights.sum(dtype=float), np.promote_types(x.dtype, np.float32)

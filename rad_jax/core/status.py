@@ -61,7 +61,8 @@ _REMEDIES = {
     ),
     Status.DIVERGED: (
         "The objective or the weights stopped being finite. Standardise the features, lower the "
-        "learning rate or raise the penalty, and check that the loss is finite at every margin."
+        "learning rate or raise the penalty, and check that your own loss or objective and its "
+        "gradient are finite everywhere: a norm's or a root's gradient isn't, at zero."
     ),
     Status.MISSING_GROUP: (
         "A group that the method needs is empty. rAD needs a checked anomaly, checked normals "

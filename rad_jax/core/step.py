@@ -1,16 +1,18 @@
 """What an objective is shown: a batch of rows, the model's view of them, and the fit's state."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import field
 from typing import Protocol
 
 import chex
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from rad_jax.core.arrays import Number, PyTree, Values
 from rad_jax.core.data import Data
-from rad_jax.core.groups import Groups, GroupSizes
+from rad_jax.core.groups import Groups, GroupSizes, WeightedGroups
+from rad_jax.core.settings import STATIC, pytree
 
 ALWAYS_PRESENT = GroupSizes(1.0, 1.0, 1.0)
 
@@ -22,13 +24,13 @@ class Scorer(Protocol):
         """Scores of shape (m,) for rows of shape (m, ...), with gradients to the parameters."""
 
 
-@dataclass(frozen=True)
+@pytree
 class Step:
     """An objective's one argument. A deep fit shows it a batch of n rows, and a shallow fit all.
 
     Attributes:
         x: The rows, of shape (n, ...), as floats and after any augmentation.
-        groups: The group of each row.
+        groups: The group of each row. They bring `weights` to rad's two risk functions.
         scores: The model's scores of `x`, of shape (n,). High means anomalous.
         weights: How many times each row counts, of shape (n,): ones, unless the data has weights.
         extras: The rows' entries of the arrays that were given to `with_rows`, by name.
@@ -54,10 +56,10 @@ class Step:
     params: PyTree
     progress: Number
     sizes: GroupSizes
-    score: Scorer
+    score: Scorer = field(metadata=STATIC)
     features: Array | None = None
     presence: GroupSizes = ALWAYS_PRESENT
-    is_weighted: bool = False
+    is_weighted: bool = field(default=False, metadata=STATIC)
 
     @classmethod
     def on(
@@ -76,9 +78,22 @@ class Step:
         """The step on some checked rows, given what a solver knows beyond them."""
         chex.assert_shape(scores, (len(rows.x),))
         weights = jnp.asarray(rows.live_weights, scores.dtype)
-        given = rows.x, rows.groups, scores, weights, _Extras(rows.extras), key, params
         is_weighted = rows.weights is not None
-        return cls(*given, jnp.asarray(progress), sizes, score, features, presence, is_weighted)
+        return cls(
+            x=rows.x,
+            groups=WeightedGroups.of(rows.groups, weights) if is_weighted else rows.groups,
+            scores=scores,
+            weights=weights,
+            extras=_Extras(rows.extras),
+            key=key,
+            params=params,
+            progress=jnp.asarray(progress),
+            sizes=sizes,
+            score=score,
+            features=features,
+            presence=presence,
+            is_weighted=is_weighted,
+        )
 
     def shares(self, *masks: Values) -> Array:
         """Each row's share of a mean over the whole data, which undoes how batches are drawn.
@@ -124,7 +139,11 @@ class Step:
         >>> print(f"{fitted.history['risk'][0]:.2f}")
         0.75
         """
-        chex.assert_equal_shape([values, self.scores])
+        if jnp.shape(values) != self.scores.shape:
+            raise ValueError(
+                f"step.mean needs one value a row, of shape {self.scores.shape}, but got shape "
+                f"{jnp.shape(values)}. First sum or average over the other axes."
+            )
         shares = self.shares(*masks)
         return (shares * jnp.where(shares > 0, values, 0)).sum()
 
@@ -137,6 +156,11 @@ class _Extras(dict[str, Values]):
             f"The rows carry no extra called {name!r}, only {list(self)}. Add it with "
             f"with_rows({name}=...), to any validation rows too."
         )
+
+
+jax.tree_util.register_pytree_node(
+    _Extras, lambda extras: ([dict(extras)], None), lambda _, held: _Extras(*held)
+)
 
 
 def _normalised(weights: Values) -> Array:

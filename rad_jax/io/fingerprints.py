@@ -31,14 +31,12 @@ _LOADS, _ATTRIBUTE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_MET
 
 
 class Digester:
-    """Makes digests, and remembers them by object. Use a new one after any object changes.
+    """Makes digests, and remembers them by object. Use a new one after any object changes."""
 
-    Args:
-        ignored: Objects whose contents are left out, such as a log that some code appends to.
-    """
-
-    def __init__(self, ignored: Iterable[object] = ()) -> None:
-        self._seen: dict[int, tuple[object, str]] = {id(one): (one, "ignored") for one in ignored}
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[object, str]] = {}
+        self._entries: dict[int, dict[str, str]] = {}
+        """The digests of each dict's keys and values."""
         self.met_own_code = False
 
     def __call__(self, value: object) -> str:
@@ -53,14 +51,21 @@ class Digester:
             self._seen[id(value)] = value, hashed.hexdigest()[:32]
         return self._seen[id(value)][1]
 
-    def changed_since(self, earlier: "Digester") -> list[object]:
-        """The lists, dicts and sets that both have met, and that have changed in between."""
-        return [
-            value
-            for address, (value, found) in self._seen.items()
-            if isinstance(value, list | dict | set)
-            and earlier._seen.get(address, (None, found))[1] != found
-        ]
+    def ignoring_changes_since(self, earlier: "Digester") -> "Digester":
+        """A new digester that is blind to what changed between an earlier one and this one.
+
+        That is each list and set that changed, and each such entry of a dict.
+        """
+        blind = Digester()
+        for address, (value, found) in self._seen.items():
+            if earlier._seen.get(address, (None, found))[1] == found:
+                continue
+            if isinstance(value, list | set):
+                blind._seen[address] = value, "changing"
+            elif isinstance(value, dict):
+                steady = self._entries[address].items() & earlier._entries[address].items()
+                blind._seen[address] = value, digest(sorted(steady))
+        return blind
 
     def _parts(self, value: object) -> Iterable[object]:
         if isinstance(value, LazyRows):
@@ -81,6 +86,7 @@ class Digester:
         if isinstance(value, set | frozenset):
             return sorted(map(self, value))
         if isinstance(value, Mapping):
+            self._entries[id(value)] = {self(key): self(held) for key, held in value.items()}
             return ["mapping", *value.items()]
         if hasattr(value, "__wrapped__") and _is_exported(value):  # Such as jax.nn.relu.
             return [value.__module__, name_of(value)]

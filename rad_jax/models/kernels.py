@@ -10,7 +10,7 @@ from jax import Array
 
 from rad_jax.core.arrays import Number
 from rad_jax.core.data import Data
-from rad_jax.core.sampling import RowIndex, shuffled_places, stream
+from rad_jax.core.sampling import Purpose, RowIndex, shuffled_places, stream
 from rad_jax.core.scaling import inverse_spread, moments
 from rad_jax.models.pieces import map_rows
 from rad_jax.runtime import programs
@@ -71,7 +71,7 @@ def fit(kernel: Kernel, width: Number | None, data: Data, key: Array) -> Feature
         scale = jnp.ones_like(centre) / width
         centre = centre * (kernel.name in ("rbf", "laplacian"))  # Only these ignore a shift.
 
-    key, size = stream(key, 0), kernel.components
+    key, size = stream(key, Purpose.MODEL), kernel.components
     if kernel.approximation == "random":
         first, second = jax.random.split(key)
         if kernel.name == "polynomial":
@@ -93,6 +93,7 @@ def _landmark_rows(data: Data, key: Array, count: int) -> Array:
     """The numbers of Nyström's rows: a random draw, in which a row counts as its weight says.
 
     The solution leans on the few checked anomalies, so they get up to a quarter of the landmarks.
+    Unlike a batch, landmarks carry no weights, so the draw itself must be that of repeated rows.
     """
     index, number = RowIndex.of(data.groups), jnp.arange(count)
     sizes, ends = index.counts, None

@@ -20,7 +20,7 @@ from rad_jax.core.settings import STATIC, UNDIGESTED, WithSettings, optional, py
 from rad_jax.models import adapters
 from rad_jax.models.adapters import Adapter, Linen, Output
 from rad_jax.models.pieces import map_rows
-from rad_jax.models.variables import PathTest, Variables, by_path, filled, overlaid, picked
+from rad_jax.models.variables import Path, PathTest, Variables, by_path, filled, overlaid, picked
 from rad_jax.networks.architectures import BuiltIn
 from rad_jax.runtime import programs
 from rad_jax.runtime.batching import SharedInBatch
@@ -89,11 +89,12 @@ class Start(SharedInBatch):
     def only(self, test: PathTest) -> "Start":
         """The parameters whose paths pass the test, with the statistics of the same layers."""
         params = by_path(picked(self.variables.params, test, "The test"))
-        layers = {path[:-1] for path in by_path(self.variables.params) if path not in params}
+        dropped = {path[:-1] for path in by_path(self.variables.params) if path not in params}
         state = {
             path: array
             for path, array in by_path(self.variables.state).items()
-            if test(path) and {path[:-1], path[1:-1]}.isdisjoint(layers)  # Linen adds a collection.
+            if test(path)
+            and {path[:-1], path[1:-1]}.isdisjoint(dropped)  # Linen adds a collection.
         }
         return replace(self, variables=Variables(params, state))
 
@@ -188,17 +189,27 @@ class Network(WithSettings):
             )
 
     def scaling(self, data: Data) -> Scaling:
-        """How to scale the inputs: as `start` expects, by the training rows, or not at all."""
+        """How to scale the inputs: as `start` expects, by the training rows, or not at all.
+
+        Bare variables for the whole network are taken to expect the features as given.
+        """
         if self.start is not None:
             usual = self.start.brightness
             pixels.refuse_other_range("the new data", data.x, usual, data.groups.live)
             if self.start.scaling is not None:
                 return self.start.scaling
-        elif (module := self.built_in(data.x.shape[1:])) and module.traits().standardize:
+        module = self.built_in(data.x.shape[1:])
+        if module and module.traits().standardize and not self._starts_whole(data.x.shape[1:]):
             fit = _standardizer if isinstance(data.x, LazyRows) else _compiled_standardizer
             return fit(data.x, data.live_weights)
         _refuse_large_inputs(data)
         return None
+
+    def _starts_whole(self, row_shape: tuple[int, ...]) -> bool:
+        if self.start is None:
+            return False
+        params, _ = self.shapes(jax.ShapeDtypeStruct((2, *row_shape), checks.float_type()))
+        return by_path(params).keys() <= by_path(self.start.variables.params).keys()
 
     def init(self, key: Array, x: Array) -> Variables:
         """The variables that training starts from, for rows like `x`, still without a new head."""
@@ -211,6 +222,8 @@ class Network(WithSettings):
                 "network has others. Continue with start.recipe.replace(start=start)."
             )
         given = self.start.variables
+        if ("params",) in _tops(fresh.params) - _tops(given.params):  # Functions that wrap linen.
+            given = Variables({"params": given.params, **given.state}, {}, given.head)
         params, state = overlaid(fresh.params, given.params), overlaid(fresh.state, given.state)
         return Variables(params, state, given.head if self.head else None)
 
@@ -277,6 +290,10 @@ class Network(WithSettings):
         if type(output.value) is tuple and len(output.value) == 2:
             output = Output(*output.value, output.state)
         return output._replace(state=jax.tree.map(_in_type_of, variables.state, output.state))
+
+
+def _tops(tree: PyTree) -> set[Path]:
+    return {path[:1] for path in by_path(tree)}
 
 
 def _params_and_features(network: Network, x: Array) -> tuple[PyTree, PyTree]:

@@ -78,6 +78,8 @@ def overlaid(fresh: PyTree, given: PyTree) -> PyTree:
                 f"{jnp.shape(array)}, and the model has {here}. Leave it out, as with "
                 f"fitted.only(...), or pass the model that it came from. {_listing(fresh)}"
             )
+        if jnp.issubdtype(jnp.result_type(array), jnp.integer):  # As when it was typed by hand.
+            new[path] = jnp.asarray(array, arrays[path].dtype)
     leaves = [new.get(path, array) for path, array in arrays.items()]
     return jax.tree.unflatten(jax.tree.structure(fresh), leaves)
 

@@ -14,7 +14,7 @@ from jax import Array
 
 from rad_jax import losses, risks
 from rad_jax.core import checks, row_values, settings
-from rad_jax.core.arrays import ArrayInput, Number
+from rad_jax.core.arrays import ArrayInput, Number, Values
 from rad_jax.core.data import Data
 from rad_jax.core.groups import Group, Groups, GroupSizes
 from rad_jax.core.interfaces import BatchSize, Head, LinearInMeans, Settings, Terms
@@ -23,14 +23,10 @@ from rad_jax.core.step import Step
 from rad_jax.objectives import catalog
 from rad_jax.objectives.definition import Risk, parser_of
 
-SHARED_SETTINGS = {
-    "loss": (losses.logistic, losses.modified_huber),
-    "a": (),
-    "anomaly_prior": (0.2, float(np.float32(0.2))),
-    "eta": (),
-}
-"""The settings that recipes take whatever the risk, where None means the risk's own default. A risk
-that has no use for one refuses it, unless it has one of these values, which are usual defaults."""
+SHARED_SETTINGS = "loss", "a", "anomaly_prior", "eta"
+"""The settings that recipes take whatever the risk. None stands for the risk's own default."""
+_USUAL_DEFAULTS = losses.logistic, losses.modified_huber, 0.2, float(np.float32(0.2))
+"""A risk refuses a loss or a prior that it has no use for, unless that is one of these."""
 
 _ANY_NUMBER = settings.real(-math.inf, math.inf, "[]")
 
@@ -94,15 +90,12 @@ class ConfiguredRisk:
     def accepted_names(self, changes: Mapping[str, object]) -> Collection[str]:
         """The settings of the risk that it would have after these changes."""
         risk = catalog.parse(changes["risk"]) if "risk" in changes else self.risk
-        return {**SHARED_SETTINGS, "risk": None, **risk.defaults}
+        return dict.fromkeys([*SHARED_SETTINGS, "risk", *risk.defaults])
 
     def with_settings(self, changes: Mapping[str, object]) -> Self:
         """A copy with these changes. A new risk keeps what was chosen, and has its own defaults."""
         if "risk" in changes and (risk := catalog.parse(changes["risk"])) != self.risk:
-            kept = {
-                k: v for k, v in self._choices().items() if k in (*SHARED_SETTINGS, *risk.defaults)
-            }
-            return self.of(risk, kept | dict(changes), self.exact_loss)
+            return self._with_risk(risk, changes)
         values, chosen = dict(self.values), set(self.chosen)
         for name, value in changes.items():
             if name in SHARED_SETTINGS and name not in values:
@@ -111,7 +104,8 @@ class ConfiguredRisk:
                 values[name] = self._default(name)
                 chosen.discard(name)
             elif name in values:
-                chosen.update([name] * (value is not Fixed.unwrap(values[name])))
+                if value is not Fixed.unwrap(values[name]):  # Checking a value isn't choosing it.
+                    chosen.add(name)
                 values[name] = self._parsed(name, value)
         return type(self)(self.risk, values, self.exact_loss, frozenset(chosen))
 
@@ -124,7 +118,10 @@ class ConfiguredRisk:
         return replace(self, values={**self.values, **decided}), decided
 
     def lacks(self, sizes: GroupSizes) -> Groups:
-        """For each group, whether this settled objective needs it and it is empty."""
+        """For each group, whether this settled objective needs it and it is empty.
+
+        Every objective needs a checked anomaly, and a checked normal or a row of the pool.
+        """
         needs = self.risk.needs(**self.arguments) if callable(self.risk.needs) else self.risk.needs
         normal, _, unlabeled = (False if need is None else need for need in needs)
         is_empty = Groups(*(size == 0 for size in sizes))
@@ -151,6 +148,9 @@ class ConfiguredRisk:
         settings.refuse_unset(f"risk={self.name!r}", arguments)
         try:
             outcome = self.risk.function(step, **arguments)
+        except jax.errors.NonConcreteBooleanIndexError as error:
+            error.add_note("Shapes are fixed here. Use step.mean(values, mask), or jnp.where.")
+            raise
         except (TypeError, IndexError) as error:
             if traced := [name for name, value in arguments.items() if isinstance(value, Array)]:
                 error.add_note(
@@ -195,19 +195,40 @@ class ConfiguredRisk:
             )
         return jnp.asarray(value, step.scores.dtype)
 
+    def _with_risk(self, risk: Risk, changes: Mapping[str, object]) -> Self:
+        kept, stacked = {}, {}
+        for name, value in self.values.items():
+            is_stacked = any(np.ndim(leaf) for leaf in jax.tree.leaves(value))
+            if is_stacked and name in risk.defaults and name not in changes:
+                stacked[name] = value  # It was checked before it was stacked.
+            elif name in (*SHARED_SETTINGS, *risk.defaults) and self._was_chosen(name):
+                kept[name] = Fixed.unwrap(value)
+        new = self.of(risk, kept | dict(changes), self.exact_loss)
+        return replace(new, values={**new.values, **stacked})
+
+    def _was_chosen(self, name: str) -> bool:
+        """Whether a setting was given, or differs from its default."""
+        value, default = self.values[name], self._default(name)
+        if name in self.chosen or checks.is_traced(value):
+            return True
+        if isinstance(value, losses.Choice) and isinstance(default, losses.Choice):
+            return {value.options[index] for index in np.ravel(value.index)} != {default.chosen}
+        return bool(np.any(value != default))
+
     def _default(self, name: str) -> object:
-        if name == "loss" and self.exact_loss and self.linear_form:
+        if name == "loss" and self.exact_loss and catalog.is_built_in(self.risk):
             return losses.Choice.parse(name, self.exact_loss)
         return self._parsed(name, self.risk.defaults[name])
 
     def _parsed(self, name: str, value: object) -> object:
-        if value is None or value is settings.REQUIRED:
-            return value and Fixed(value)
+        """A value as `values` holds it, once it is seen to be in range."""
+        if value is settings.REQUIRED:
+            return Fixed(value)
+        if value is None and (name not in self.risk.ranges or self.risk.defaults[name] is None):
+            return None
         if name == "loss":
             return losses.Choice.parse(name, value)
-        is_scalar = (
-            isinstance(value, np.ndarray | Array) and value.ndim == 0 and value.dtype != bool
-        )
+        is_scalar = isinstance(value, Values) and value.ndim == 0 and value.dtype != bool
         is_number = is_scalar or (isinstance(value, numbers.Real) and not isinstance(value, bool))
         if name in self.risk.ranges:
             parsed = parser_of(self.risk.ranges[name])(name, value)
@@ -217,21 +238,16 @@ class ConfiguredRisk:
             parsed = _ANY_NUMBER(name, value) if is_number else None
         return parsed if is_number and name not in self.risk.static else Fixed(value)
 
-    def _choices(self) -> dict[str, object]:
-        """The settings that were given, or that differ from their defaults."""
-        return {
-            name: Fixed.unwrap(value)
-            for name, value in self.values.items()
-            if name in self.chosen or checks.is_traced(value) or value != self._default(name)
-        }
-
     def _refuse_if_set(self, name: str, value: object) -> None:
-        if isinstance(value, losses.Choice) and not checks.is_traced(value):
+        if isinstance(value, losses.Choice) and isinstance(value.index, int):
             value = value.chosen
         elif name == "loss" and isinstance(value, str):
             value = losses.get(value)
-        if value is not None and (checks.is_traced(value) or value not in SHARED_SETTINGS[name]):
-            raise ValueError(f"risk={self.name!r} doesn't use {name}. Leave it unset.")
+        is_usual = isinstance(value, losses.Loss | float) and value in _USUAL_DEFAULTS
+        if value is not None and not (is_usual and name in ("loss", "anomaly_prior")):
+            hint = f", or give your function an argument called {name}, and use that"
+            hint *= not catalog.is_built_in(self.risk)
+            raise ValueError(f"risk={self.name!r} doesn't use {name}. Leave it unset{hint}.")
 
 
 def _copied(

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from jax import Array
 
@@ -95,7 +95,7 @@ def objective(
     >>> import rad_jax as rad
     >>> def confident(step, *, strength=0.1):
     ...     doubt = step.mean(1 / (1 + step.scores**2), step.groups.unlabeled)
-    ...     risk = rad.unbiased_risk(step.scores, step.groups, weights=step.weights)
+    ...     risk = rad.unbiased_risk(step.scores, step.groups)
     ...     return risk + strength * doubt, {"doubt": doubt}
     >>> data = rad.Data.from_groups(anomaly=[[5.0]], unlabeled=[[0.0], [1.0], [-1.0], [4.0]])
     >>> fitted = rad.fit(rad.shallow(risk=rad.objective(confident), strength=0.2), data)
@@ -103,17 +103,31 @@ def objective(
     converged ['doubt', 'risk']
     """
     if isinstance(function, Risk):
-        name, function = name or function.name, function.function
-    defaults = settings.keyword_defaults(function, "step")
-    if "risk" in defaults:
-        raise ValueError("An objective can't have an argument called risk. Rename it.")
-    static, ranges = (static,) if isinstance(static, str) else tuple(static), dict(ranges or {})
-    settings.refuse_unknown("setting", [*static, *ranges], defaults)
-    for interval in ranges.values():
+        risk = function
+    else:
+        defaults = settings.keyword_defaults(function, "step")
+        risk = Risk(function, settings.name_of(function), defaults=defaults)
+    risk = replace(
+        risk,
+        name=name or risk.name,
+        ranges={**risk.ranges, **(ranges or {})},
+        static=(*risk.static, *([static] if isinstance(static, str) else static)),
+        needs=needs or risk.needs,
+        remedies=remedies or risk.remedies,
+        settle=settle or risk.settle,
+        head=head or risk.head,
+        batch_counts=batch_counts or risk.batch_counts,
+        linear_form=linear_form or risk.linear_form,
+        deep_only=deep_only or risk.deep_only,
+    )
+    settings.refuse_unknown("setting", [*risk.static, *risk.ranges], risk.defaults)
+    for interval in risk.ranges.values():
         parser_of(str(interval))
-    label, needs = name or settings.name_of(function), Groups() if needs is None else needs
-    abilities = needs, remedies or Groups(), settle, head, batch_counts, linear_form, deep_only
-    return Risk(function, label, ranges, static, *abilities, defaults)
+    if "risk" in risk.defaults:
+        raise ValueError("An objective can't have an argument called risk. Rename it.")
+    if risk.linear_form and risk.defaults.get("loss") is None:
+        raise ValueError("An objective with a linear_form needs an argument called loss.")
+    return risk
 
 
 @functools.cache

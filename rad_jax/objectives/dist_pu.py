@@ -58,7 +58,8 @@ def dist_pu(
 
 DIST_PU = rad.objective(
     dist_pu,
-    ranges={"warm_up": "[0, 1)", "mix_alpha": "(0, inf)"},
+    ranges={"warm_up": "[0, 1)", "mix_alpha": "(0, inf)"}
+    | dict.fromkeys(["entropy_weight", "mixed_entropy_weight", "mixup_weight"], "[0, inf)"),
     needs=rad.Groups(normal=True, unlabeled=True),
     deep_only=True,
 )

@@ -18,6 +18,7 @@ _SYMPTOMS = (
     *(AttributeError, EOFError, LookupError, MemoryError, RuntimeError, TypeError, ValueError),
     *(OSError, zipfile.BadZipFile),
 )
+"""What reading a damaged file can raise. A garbled shape asks for too much memory."""
 
 
 class DamagedFileError(ValueError):
@@ -50,7 +51,7 @@ def read(path: PathLike, kind: str) -> Iterator[tuple[Stored, Mapping[str, np.nd
                 if header["format"] != f"rad_jax {kind}":
                     raise ValueError(f"it is a {header['format']} file")
                 if header["version"] <= VERSIONS[kind]:
-                    yield header, migrations.upgrade(kind, header, arrays)
+                    yield migrations.upgrade(kind, header, arrays)
                     return
         except _SYMPTOMS as error:
             raise DamagedFileError(

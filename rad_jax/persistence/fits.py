@@ -46,7 +46,11 @@ class Absent:
     settings: tuple[str, ...] = ()
 
     def __call__(self, *_: object, **__: object) -> NoReturn:
-        raise ValueError(
+        raise self.error()
+
+    def error(self) -> ValueError:
+        """What to raise when the part is needed."""
+        return ValueError(
             f"This model was fitted with your own {self.setting}, {self.name}, which a file can't "
             f"hold. Pass it when loading, as {self.setting}=..."
         )
@@ -84,7 +88,7 @@ def describe(fitted: Fitted) -> Stored:
         flat = first.variables._replace(
             params=by_path(first.variables.params), state=by_path(first.variables.state)
         )
-        start = flat, first.scaling, first.columns
+        start = flat, first.scaling, first.columns  # The first three fields of `Start`.
     return {
         "recipe": "deep" if isinstance(recipe.model, Network) else "shallow",
         "settings": given,
@@ -177,7 +181,7 @@ def _recipe(stored: Stored, own: Mapping[str, object]) -> tuple[Recipe, list[Abs
     needed = [part for part in absent.values() if part.is_needed_to_score]
     for part in needed:
         if part.setting not in own:
-            part()
+            raise part.error()
     if risk := absent.get("risk"):  # It keeps its settings, and asks for its code if it is run.
         given["risk"] = Risk(risk, risk.name, defaults=dict.fromkeys(risk.settings))
     given.update(own)

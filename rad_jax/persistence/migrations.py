@@ -12,8 +12,8 @@ Json: TypeAlias = "dict[str, Json] | list[Json] | str | float | None"
 Arrays = Mapping[str, np.ndarray]
 
 
-def upgrade(kind: str, header: dict[str, Json], arrays: Arrays) -> Arrays:
-    """Bring the header of a file of this kind up to date, in place, and return its arrays."""
+def upgrade(kind: str, header: dict[str, Json], arrays: Arrays) -> tuple[dict[str, Json], Arrays]:
+    """The header and the arrays of a file of this kind, brought up to date. It edits `header`."""
     added: dict[str, np.ndarray] = {}
     if header["version"] == 1 and kind in ("model", "chunk"):
         _add_brightness(header)
@@ -23,7 +23,7 @@ def upgrade(kind: str, header: dict[str, Json], arrays: Arrays) -> Arrays:
         header["behaviour"] = None
     if header["version"] in (1, 2) and kind in ("model", "chunk"):
         _generalise_networks(header)
-    return ChainMap(added, cast(MutableMapping[str, np.ndarray], arrays)) if added else arrays
+    return header, ChainMap(added, cast(MutableMapping[str, np.ndarray], arrays))
 
 
 def earlier_arguments(given: Mapping[str, object]) -> list[dict[str, object]]:

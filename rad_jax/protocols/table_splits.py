@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -229,12 +230,13 @@ def _condition(flat: np.ndarray, is_wild: np.ndarray) -> np.ndarray:
 
 
 @programs.jit
+@jax.default_matmul_precision("highest")
 def _standardize(x: Array, train: Values, test: Values, counted: Values) -> tuple[Array, Array]:
     """The training rows and the test rows, standardised by the training rows in `counted`.
 
-    A column that is constant in training carries no information, and becomes zero.
+    Stored checkpoints know their rows by a digest, so this must keep rounding as it does.
     """
     x_train, x_test = (jnp.take(x, rows, axis=0, mode="clip") for rows in (train, test))
-    mean, variance = scaling.moments(x_train, counted)
+    mean, variance = scaling.moments_of_centred(x_train, counted)
     scale = scaling.inverse_spread(variance)
     return (x_train - mean) * scale, (x_test - mean) * scale

@@ -91,7 +91,7 @@ class Tracer:
         found = self.of_recipe(recipe, data)
         found.pop("loss", None)
         if choice := _loss_choice(recipe):  # One program holds all of a grid's losses.
-            own = (loss for loss in choice.options if not _is_built_in(loss))
+            own = (loss for loss in choice.options if not _is_library_code(loss))
             found |= {f"loss {place}": self._of_loss(loss) for place, loss in enumerate(own)}
         return digest(found) if found else None
 
@@ -110,9 +110,9 @@ def own_parts(recipe: Recipe) -> dict[str, object]:
     if recipe.objective is None:
         return {}
     given = recipe.model.settings | recipe.solver.settings
-    own = {name: given[name] for name in OWN_CODE if not _is_built_in(given.get(name))}
+    own = {name: given[name] for name in OWN_CODE if not _is_library_code(given.get(name))}
     choice = _loss_choice(recipe)
-    if choice and isinstance(choice.index, int) and not _is_built_in(choice.chosen):
+    if choice and isinstance(choice.index, int) and not _is_library_code(choice.chosen):
         own["loss"] = choice.chosen  # A stack has no one loss.
     if not isinstance(recipe.objective.settings.get("risk"), str):
         own["risk"] = recipe.objective
@@ -131,13 +131,14 @@ def _loss_choice(recipe: Recipe) -> losses.Choice | None:
     return loss if isinstance(loss, losses.Choice) else None
 
 
-def _is_built_in(part: object) -> bool:
+def _is_library_code(part: object) -> bool:
+    """Whether a setting's value holds no code but that of rad_jax, Optax or Flax."""
     if part is None or isinstance(part, str) or type(part) is Crop:
         return True
     if isinstance(part, Linen):
         is_ours = type(part.module).__module__ == networks.MLP.__module__
         is_configurable = isinstance(part.module, networks.MLP)
-        return is_ours and (not is_configurable or _is_built_in(part.module.activation))
+        return is_ours and (not is_configurable or _is_library_code(part.module.activation))
     if isinstance(part, losses.Loss):
         return losses.BY_NAME.get(part.name) is part
     return any(getattr(home, getattr(part, "__name__", ""), None) is part for home in (optax, nn))
@@ -165,6 +166,7 @@ def _example_rows(recipe: Recipe, data: Data) -> Data:
 def _digest_of_part(
     name: str, part: PyTree, recipe: Recipe, rows: Data, params: PyTree, features: PyTree
 ) -> str:
+    """The digest of the part that the setting `name` holds, run as a fit would run it."""
     match name:
         case "risk":
             scores, sizes = Shape(rows.x.shape[:1], rows.x.dtype), GroupSizes._make([_number()] * 3)
@@ -179,7 +181,9 @@ def _digest_of_part(
             return digest_of_program(partial(_use_optimizer, part), _number(), trained)
         case "schedule":
             return digest_of_program(part, Shape((), np.int32))
-    return digest_of_program(part, _key(), rows.x)
+        case "augment":
+            return digest_of_program(part, _key(), rows.x)
+    raise KeyError(name)
 
 
 def _digest_of_loss(loss: losses.Loss) -> str:
@@ -225,7 +229,12 @@ def _use_objective(
         value, terms = settled.evaluate(step)
         return value, (terms, np.frombuffer(repr(list(terms)).encode(), np.uint8))
 
-    return run(evaluated, inputs), decided, settled.lacks(known["sizes"])
+    found = run(evaluated, inputs), decided, settled.lacks(known["sizes"])
+    if (form := objective.linear_form) is None:
+        return found
+    numbers = {name: value for name, value in settled.arguments.items() if name != "loss"}
+    combined = form.combine(jnp.resize(inputs[0], (len(form.means),)), known["sizes"], **numbers)
+    return found, combined, np.array(form.means), form.is_clipped
 
 
 def _use_network(run: Run, network: Network, key: Array, x: Array) -> object:

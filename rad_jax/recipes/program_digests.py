@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import pickle
+import random
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -35,7 +37,11 @@ def digest_of_program(
     derivative. JAX may recall those from an earlier trace, and a rule for a derivative can change
     alone. Then it is traced afresh, as `with_gradient` if that is given.
     """
+    generators = _global_generators()
     program = _trace(function, arguments)
+    holds_noise = any(np.size(c) > 1 and c.dtype.name.startswith("float") for c in program.consts)
+    if holds_noise or generators != _global_generators():
+        _refuse_chance(program, _trace(function, arguments))
     if not all(map(_is_from_a_library, programs.equations(program))):
         with programs.traced_apart(f"probe {next(_TRACE_NUMBERS)}"):
             program = _trace(with_gradient or function, arguments)
@@ -48,6 +54,20 @@ def digest_of_program(
 def _trace(function: Callable[..., object], arguments: tuple[object, ...]) -> ClosedJaxpr:
     """The new lambda keeps JAX from recalling an old trace of the function itself."""
     return jax.make_jaxpr(lambda *given: function(*given))(*arguments)
+
+
+def _global_generators() -> tuple[object, ...]:
+    """The states of NumPy's and Python's global random generators."""
+    return pickle.dumps(np.random.get_state()), random.getstate()  # noqa: NPY002
+
+
+def _refuse_chance(first: ClosedJaxpr, second: ClosedJaxpr) -> None:
+    if digest(list(_describe(first))) != digest(list(_describe(second))):
+        raise ValueError(
+            "Your objective, model or augmentation computes something else each time that it is "
+            "traced, as with numpy.random. Such numbers would be drawn once, and then fixed for "
+            "the whole fit. Draw them with jax.random, from step.key or the key that it is given."
+        )
 
 
 def _is_from_a_library(equation: JaxprEqn) -> bool:

@@ -34,6 +34,13 @@ class Setting(NamedTuple):
     cells: Cells
 
 
+class _Named(NamedTuple):
+    """A value of a grid's key, with the label that a dict of values gave it."""
+
+    label: object
+    value: object
+
+
 def parse_seeds(seeds: int | Iterable[int]) -> Sequence[int]:
     """The seeds 0 to n - 1 for a number n, else the seeds given."""
     if not isinstance(seeds, Iterable):
@@ -50,7 +57,7 @@ def expand(recipe: Recipe, task: object, grid: Grid, seeds: int) -> list[Setting
 
     If `task` is a dict of tasks, a point that doesn't pick one is repeated for each.
     """
-    points = _points({} if grid is None else grid, seeds)
+    points = _points({} if grid is None else grid, seeds, _tuple_settings(recipe, task))
     if isinstance(task, Mapping):
         open_points = [point for point in points if "task" not in point]
         points = [{"task": None, **point} for point in points if "task" in point]
@@ -58,7 +65,9 @@ def expand(recipe: Recipe, task: object, grid: Grid, seeds: int) -> list[Setting
         points += [{"task": name, **point} for name in task for point in open_points]
     keys = list(dict.fromkeys(key for point in points for key in point))
     tasks, labels, expanded = _Tasks(task), _Labels(), []
-    for point in points:
+    for given in points:
+        named = {key: value for key, value in given.items() if isinstance(value, _Named)}
+        point = {**given, **{key: one.value for key, one in named.items()}}
         method_label, method = _method(point.get("method", recipe))
         task_label, base = tasks.named(point.get("task", task))
         of_method, of_task = method.accepted_names(point), base.accepted_names(point)
@@ -68,13 +77,32 @@ def expand(recipe: Recipe, task: object, grid: Grid, seeds: int) -> list[Setting
         of_recipe, of_split = changed.settings, its_task.settings
         values = dict(point) | of_split | of_recipe
         values |= {"method": method_label, "task": task_label}
-        cells = {key: labels.cell(key, values.get(key, "")) for key in keys}
+        values |= {key: one.label for key, one in named.items()}
+        takes_none = _taking_none(changed, its_task)
+        cells = {key: labels.cell(key, values.get(key, ""), key in takes_none) for key in keys}
         expanded.append(Setting(changed, its_task, cells))
     return expanded
 
 
+def _taking_none(recipe: Recipe, task: Task) -> Collection[str]:
+    """The keys for which None is a value of its own, and doesn't stand for a default."""
+    own = [
+        *(() if task.is_uniform else task.settings),
+        *(recipe.model.settings if recipe.model.label else ()),
+    ]
+    return "augment", "features", "l1", *own
+
+
 def _refuse_bad_keys(point: Point, of_method: Collection[str], of_task: Collection[str]) -> None:
-    settings.refuse_unknown("grid key", point, (*of_method, *of_task, "method", "task"))
+    try:
+        settings.refuse_unknown("grid key", point, (*of_method, *of_task, "method", "task"))
+    except ValueError as error:
+        if "method" in point or "risk" in point:
+            error.add_note(
+                "Every key of a dict goes to every method and risk. To give one of them values of "
+                "its own, write the grid as a list of dicts, with one dict for each setting."
+            )
+        raise
     for key in point:
         owners = (key in of_method) + (key in of_task) + (key in ("method", "task", *OWN_COLUMNS))
         if owners > 1:
@@ -120,9 +148,15 @@ def _method(method: object) -> tuple[object, Recipe]:
     return label, method if isinstance(method, Recipe) else baseline(method)
 
 
-def _points(grid: Point | Iterable[Point], seeds: int) -> list[Point]:
+def _tuple_settings(recipe: Recipe, task: object) -> list[str]:
+    """The settings whose present value is a plain tuple."""
+    present = recipe.settings | (as_task(task).settings if callable(task) else {})
+    return [name for name, value in present.items() if type(value) is tuple]
+
+
+def _points(grid: Point | Iterable[Point], seeds: int, tuples: Collection[str]) -> list[Point]:
     if isinstance(grid, Mapping):
-        axes = [_axis(name, values) for name, values in grid.items()]
+        axes = [_axis(name, values, name in tuples) for name, values in grid.items()]
         _refuse_size(math.prod(map(len, axes)), seeds)
         return [dict(zip(grid, values, strict=True)) for values in itertools.product(*axes)]
     points = list(itertools.islice(grid, MAX_SETTINGS + 1))
@@ -132,11 +166,11 @@ def _points(grid: Point | Iterable[Point], seeds: int) -> list[Point]:
     return points
 
 
-def _axis(name: str, values: object) -> Collection[object]:
+def _axis(name: str, values: object, holds_tuples: bool) -> Collection[object]:
     """The values of one key. A lone value is held fixed, and a dict names its values."""
     if isinstance(values, Mapping):
-        return list(values.items())
-    if type(values) is tuple and _could_be_one_value(name, values):
+        return [_Named(*item) for item in values.items()]
+    if type(values) is tuple and _could_be_one_value(name, values, holds_tuples):
         shown = ", ".join(repr(v) if np.isscalar(v) else "..." for v in values)
         raise ValueError(
             f"The grid's {name} is a tuple, which could be one value or several. Write "
@@ -151,10 +185,12 @@ def _axis(name: str, values: object) -> Collection[object]:
     return list(itertools.islice(values, MAX_SETTINGS + 1))
 
 
-def _could_be_one_value(name: str, values: tuple[object, ...]) -> bool:
+def _could_be_one_value(name: str, values: tuple[object, ...], holds_tuples: bool) -> bool:
     """Whether a tuple looks like three counts, (init, apply), or a label with a method or task."""
     if name == "batch_size":
         return len(values) == 3 and all(isinstance(v, numbers.Real) for v in values)
+    if holds_tuples:
+        return not all(isinstance(value, tuple) for value in values)
     if name == "model":
         return len(values) == 2 and all(map(inspect.isroutine, values))
     is_pair = name in ("method", "task") and len(values) == 2
@@ -177,10 +213,10 @@ class _Labels:
     def __init__(self) -> None:
         self._namesakes: dict[str, dict[Hashable, int]] = {}
 
-    def cell(self, key: str, value: object) -> str | float:
+    def cell(self, key: str, value: object, takes_none: bool) -> str | float:
         """The value as a number or text."""
         if value is None:
-            return "none" if key in ("augment", "features", "l1") else "default"
+            return "none" if takes_none else "default"
         if isinstance(value, np.generic | np.ndarray | jax.Array) and value.ndim == 0:
             value = value.item()
         if isinstance(value, str | int | float):

@@ -1,6 +1,7 @@
 """The `sweep` function: from a user's grid, through the missing runs, to a result."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 
@@ -50,8 +51,8 @@ def sweep(
             name, runs the grid on each.
         grid: A dict of lists, for all their combinations, or a list of dicts, one a setting. Its
             keys are the recipe's settings, the task's (a function's keyword arguments), "task",
-            and "method", whose values replace the recipe: a list of recipes and estimators, or a
-            dict that names them.
+            and "method", whose values replace the recipe: recipes and estimators. A dict in place
+            of a list gives the values their labels.
         seeds: How many seeds, from 0, or the seeds themselves.
         directory: A folder or a URL, such as "gs://bucket/runs", for results, which are written as
             they come. Runs that it holds aren't repeated.
@@ -123,6 +124,12 @@ def sweep(
     errors = {
         run: f"{type(error).__name__}: {error}" for run, error in sorted(ledger.errors.items())
     }
+    if errors:
+        logging.getLogger("rad_jax").warning(
+            "%d runs raised an exception, the first of them %s. See result.errors.",
+            len(errors),
+            next(iter(errors.values())),
+        )
     cells, tasks = [setting.cells for setting in settings], identity.task_numbers(settings)
     return SweepResult(cells, list(seeds), ledger.columns(), tasks, ledger.kept, settings, errors)
 

@@ -154,3 +154,20 @@ def test_an_nnx_module_has_the_same_paths():
 def test_slips_are_named(settings, message):
     with pytest.raises((ValueError, TypeError), match=message):
         rad.fit(rad.deep((init, apply), steps=1, **settings), DATA)
+
+
+@pytest.mark.slow
+def test_some_bare_variables_leave_a_built_in_network_its_standardising():
+    data, network = rad.Data(300 * DATA.x + 5000, DATA.groups), rad.networks.MLP((4,))
+    fresh = rad.fit(rad.deep(network, steps=2), data)
+    started = rad.fit(rad.deep(network, start={"Dense_1": {"bias": np.array([1])}}, steps=2), data)
+    chex.assert_trees_all_equal(started.features, fresh.features)
+
+
+@pytest.mark.slow
+def test_a_linen_modules_two_functions_start_from_their_own_parameters():
+    pair = (layer := nn.Dense(1)).init, layer.apply
+    params = rad.fit(rad.deep(pair, steps=2), DATA).params.params
+    recipe = rad.deep(pair, start=params, trainable=lambda path: "bias" in path, steps=2)
+    found = rad.fit(recipe, DATA).params.params
+    chex.assert_trees_all_equal(found["params"]["kernel"], params["params"]["kernel"])

@@ -133,6 +133,11 @@ def test_settings_follow_the_risk():
     assert jax.tree.structure(rad.deep()) == jax.tree.structure(rad.deep(anomaly_prior=0.3))
 
 
+@rad.objective
+def errors(step):
+    return step.mean((step.scores > 0) != step.groups.anomaly)
+
+
 def top(step, *, k=3):
     return jax.lax.top_k(step.scores, k)[0].mean() ** 2
 
@@ -159,6 +164,14 @@ def top(step, *, k=3):
             "runs the model",
         ),
         (lambda: rad.shallow(risk="vpu"), "needs rad.deep"),
+        (lambda: terms_of(lambda step: {"noise": np.random.rand()}), "numpy.random"),  # noqa: NPY002
+        (
+            lambda: terms_of(lambda s: {"n": s.mean(np.random.default_rng().random(128))}),
+            "numpy.random",
+        ),
+        (lambda: terms_of(lambda step: {"x": step.mean(step.x)}), "one value a row"),
+        (lambda: rad.fit(rad.deep(NETWORK, risk=errors), DATA), "has no gradient"),
+        (lambda: rad.fit(rad.shallow(risk=errors), DATA), "has no gradient"),
     ],
 )
 def test_slips_are_named(attempt, message):
@@ -225,3 +238,33 @@ def test_a_saved_fit_scores_without_its_objective_unless_that_has_a_head(tmp_pat
             path,
             risk=rad.objective(mixed, head=rad.Head(head.init, lambda s, out: jnp.sum(out, 1))),
         )
+
+
+@pytest.mark.slow
+def test_rads_risks_see_the_weights_even_in_a_jitted_objective():
+    @jax.jit
+    def own(step, *, a=0.1):
+        zero = jax.vmap(lambda row: 0 * row["n"])(step.extras).sum()
+        return rad.nonnegative_risk(step.scores, step.groups, a=a) + zero
+
+    data = DATA.with_rows(weights=1 + np.arange(len(DATA.x)) % 3, n=np.ones(len(DATA.x)))
+    fits = [
+        rad.fit(rad.deep(NETWORK, risk=r, steps=5), data)
+        for r in (rad.objective(own), "nonnegative")
+    ]
+    chex.assert_trees_all_close(*(fitted.history["risk"] for fitted in fits), atol=1e-5)
+
+
+def test_declarations_outlast_a_new_name_and_a_stack_outlasts_a_new_risk():
+    renamed = rad.objective(rad.objective(top, static="k", deep_only=True), name="best")
+    assert (renamed.name, renamed.static, renamed.deep_only) == ("best", ("k",), True)
+    stack = rad.stack([rad.shallow(loss, a=a) for loss, a in (("square", 0.1), ("hinge", 0.2))])
+    expected = rad.stack(
+        [
+            rad.shallow(loss, risk="nonnegative", a=a)
+            for loss, a in (("square", 0.1), ("hinge", 0.2))
+        ]
+    )
+    chex.assert_trees_all_equal(stack.replace(risk="nonnegative"), expected)
+    with pytest.raises(ValueError, match="doesn't use a"):
+        stack.replace(risk="upu")

@@ -118,3 +118,17 @@ def test_the_test_set_keeps_its_share_however_many_anomalies_are_labeled(asked, 
         assert (train.groups.anomaly.sum(), tested.sum(), len(tested)) == (labeled, 27, 180)
     with pytest.raises(ValueError, match="63 anomalies are available"):
         rad.protocols.anomalies_only(x, truth, labeled_anomalies=64)(KEY)
+
+
+def test_splits_round_as_they_did_when_checkpoints_were_stored():
+    @jax.jit
+    def released(x, rows):
+        x, share = x[rows], (rows >= 0).astype(x.dtype) / (rows >= 0).sum()
+        mean = share @ x
+        variance = share @ x**2 - mean**2
+        return (x - mean) * jax.numpy.where(variance > 1e-4 * mean**2, jax.lax.rsqrt(variance), 0)
+
+    x, is_anomaly = table()
+    task = rad.protocols.tabular(x, is_anomaly).with_rows(number=np.arange(len(x)))
+    train = task(jax.random.key(0)).train
+    np.testing.assert_array_equal(train.x, released(task.x, train.extras["number"]))

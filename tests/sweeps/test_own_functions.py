@@ -134,6 +134,7 @@ def test_a_method_resumes_until_what_it_does_changes(tmp_path):
         (lambda train, key, noise=1: None, noisy, {"noise": [1]}, "'noise' is ambiguous"),
         (lambda train, key, seed=1: None, noisy, {"seed": [1]}, "'seed' is ambiguous"),
         (centroids, lambda key, *, size: None, {}, "needs a value for size"),
+        (lambda train, key, hidden=(8, 8): 3, noisy, {"hidden": (64, 32)}, "one value or several"),
         (lambda train, key: 3, noisy, {}, "must return a function"),
         (lambda train: None, noisy, {}, r"function of \(train, key\)"),
     ],
@@ -151,3 +152,40 @@ def test_the_users_code_keeps_its_blas_threads():
     assert (
         rad.sweep(recipe, TASK, seeds=2, metrics={"threads": threads}).columns["threads"] == usual
     ).all()
+
+
+def test_a_dict_labels_the_values_of_any_key():
+    result = rad.sweep(
+        rad.method(centroids), noisy, {"pull": {"weak": 0.5}, "noise": {"loud": 3}}, 1
+    )
+    plain = rad.sweep(rad.method(centroids), noisy, {"pull": [0.5], "noise": [3]}, 1)
+    assert result.settings == [{"pull": "weak", "noise": "loud"}]
+    assert result.columns["auroc"] == plain.columns["auroc"]
+
+
+def test_a_dict_that_a_method_writes_to_still_counts_and_studies_merge(tmp_path):
+    shared, seen = {"sign": 1}, set()
+
+    def signed(train, key, *, epochs=1000):
+        shared["rows"] = len(train.x)
+        seen.add(epochs)
+        return lambda x: (shared["sign"] if len(train.x) > 256 else 1) * x[:, 0]
+
+    def run(noise):
+        recipe = rad.method(signed).replace(epochs=1)
+        return rad.sweep(recipe, noisy, {"noise": [noise]}, 1, directory=tmp_path).columns["auroc"]
+
+    first = run(0)
+    shared["sign"] = -1
+    assert run(0) == pytest.approx(1 - first) and seen == {1}
+    for noise in (0, 1):
+        rad.sweep(rad.method(centroids), noisy, {"noise": [noise]}, 1, directory=tmp_path)
+    assert len(rad.load_sweep(tmp_path)) == 2
+
+
+def test_a_methods_scores_keep_their_precision():
+    fitted = rad.fit(
+        rad.method(lambda train, key: lambda x: 1e9 + x[:, 0].astype(float)),
+        as_data(three_groups()),
+    )
+    assert np.diff(rad.score(fitted, np.eye(5)[:2])) == -1

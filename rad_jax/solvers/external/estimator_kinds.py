@@ -59,7 +59,9 @@ def anomaly_scores(fitted: "BaseEstimator", x: np.ndarray) -> np.ndarray:
     return fitted.predict_proba(x)[:, 1]
 
 
-def keep_pool_out_of_tests(estimator: "BaseEstimator", x: np.ndarray, labels: np.ndarray) -> None:
+def keep_pool_out_of_test_folds(
+    estimator: "BaseEstimator", x: np.ndarray, labels: np.ndarray
+) -> None:
     """Have any search in a semi-supervised estimator score checked rows only: -1 is no class."""
     from sklearn.model_selection import check_cv
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 BaselineRecipe: TypeAlias = Parts["Estimator", None, "EstimatorFit"]
+"""A recipe whose model and solver are the two classes here, with no penalty."""
 
 ROWS = {
     "all": tuple(Group),
@@ -34,7 +35,7 @@ _LABELS = {
     Kind.UNSUPERVISED: Groups(0, 0, 0),
     Kind.CLASSIFIER: Groups(0, 1, 0),
     Kind.SEMI_SUPERVISED: Groups(0, 1, POOL_LABEL),
-    Kind.PARTIAL_LABELS: Groups(*Groups._fields),
+    Kind.PARTIAL_LABELS: Groups("normal", "anomaly", "unlabeled"),
 }
 """What each kind of estimator is told of each group."""
 
@@ -94,11 +95,12 @@ class EstimatorFit(HostSolver):
             return None, report_of(Status.MISSING_GROUP)
         x = np.asarray(data.x)[used].reshape(len(labels), -1)
         if kind is Kind.SEMI_SUPERVISED:
-            estimator_kinds.keep_pool_out_of_tests(estimator, x, labels)
+            estimator_kinds.keep_pool_out_of_test_folds(estimator, x, labels)
         weights = None if data.weights is None else np.asarray(data.weights, float)[used]
-        estimator.fit(x, *[labels] * is_supervised, **estimator_kinds.weighing(estimator, weights))
+        given = (x, labels) if is_supervised else (x,)
+        estimator.fit(*given, **estimator_kinds.weighing(estimator, weights))
         return estimator, report_of(Status.FINISHED)
 
     def demands(self, recipe: BaselineRecipe, data: Data) -> Demands:
-        """Estimators have seeds of their own, so runs may overlap."""
+        """One device, as it runs on the host. Several threads may each fit a copy."""
         return Demands(WORKING_COPIES * data.x.nbytes, one_device=True)

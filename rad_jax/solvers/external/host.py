@@ -66,9 +66,5 @@ class HostSolver(WithSettings):
 
 def report_of(status: Status) -> Report:
     """The report of a method that tells nothing of its own fitting."""
-    numbers = (
-        np.array(np.nan, checks.float_type()),
-        np.array(0, np.int32),
-        np.array(status, np.int32),
-    )
-    return Report._make([*numbers, {}, {}])
+    objective, steps = np.array(np.nan, checks.float_type()), np.array(0, np.int32)
+    return Report._make([objective, steps, np.array(status, np.int32), {}, {}])

@@ -94,4 +94,6 @@ class MethodCall(HostSolver):
 
     def demands(self, recipe: MethodRecipe, data: Data) -> Demands:
         """Runs take turns unless they may overlap, as a library's global seed would be shared."""
-        return Demands(WORKING_COPIES * data.x.nbytes, True, one_thread=not self.is_thread_safe)
+        return Demands(
+            WORKING_COPIES * data.x.nbytes, one_device=True, one_thread=not self.is_thread_safe
+        )

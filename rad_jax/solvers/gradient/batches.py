@@ -1,6 +1,5 @@
 """One split as the gradient loop wants it, and the mini-batch that it gives at each step."""
 
-import enum
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,19 +12,10 @@ from rad_jax.core.arrays import Values
 from rad_jax.core.data import Data
 from rad_jax.core.groups import Groups, GroupSizes
 from rad_jax.core.interfaces import BatchSize
-from rad_jax.core.sampling import RowIndex, stream
+from rad_jax.core.sampling import Purpose, RowIndex, stream
 from rad_jax.core.step import ALWAYS_PRESENT
 from rad_jax.models.network import Scaling
 from rad_jax.runtime.devices import DeviceMesh
-
-
-class Purpose(enum.IntEnum):
-    """The uses of a fit's key, each of which gets a stream of its own."""
-
-    WEIGHTS = 0
-    BATCHES = 1
-    STEPS = 2
-    VALIDATION = 3
 
 
 @jax.tree_util.register_static
@@ -85,14 +75,12 @@ class Prepared(NamedTuple):
     plan: Plan
     mesh: DeviceMesh | None = None
 
-    def key_for(self, purpose: Purpose) -> Array:
-        """The fit's key for one use."""
-        return stream(self.key, int(purpose))
-
     def draw(self, steps: Array) -> Draw:
         """The choices of the steps with these numbers."""
-        rows, groups = self.row_index.batches(self.plan.size, self.key_for(Purpose.BATCHES), steps)
-        key = self.key_for(Purpose.STEPS)
+        rows, groups = self.row_index.batches(
+            self.plan.size, stream(self.key, Purpose.BATCHES), steps
+        )
+        key = stream(self.key, Purpose.STEPS)
         keys = jax.vmap(lambda step: jax.random.split(jax.random.fold_in(key, step)))(steps)
         return Draw(steps, rows, groups, keys[:, 0], keys[:, 1])
 

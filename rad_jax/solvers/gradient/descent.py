@@ -13,7 +13,7 @@ from jax import Array
 
 from rad_jax.augment import Augmentation, Crop
 from rad_jax.core import checks, pixels, sampling
-from rad_jax.core.arrays import Number, PyTree
+from rad_jax.core.arrays import Number, PyTree, Values
 from rad_jax.core.data import Data
 from rad_jax.core.groups import GroupSizes
 from rad_jax.core.interfaces import BatchSize, Demands, Model, Objective, Penalty, Report
@@ -51,6 +51,11 @@ DEFAULT_AUGMENTATION = Crop(1, fill=None)
 """These three were chosen on held-out training rows of two image sets and eight tables."""
 MAX_STEPS = 10_000_000
 """The history has a row for every step."""
+COPIES_OF_A_SPLIT = 6
+"""Drawing, checking and padding a split holds about this many copies of its training rows."""
+BYTES_PER_KEPT_VALUE = 8
+SCRATCH_BYTES = 16 << 20
+"""A run needs a float and its gradient for each value that it keeps, and room for XLA's kernels."""
 
 
 def _parse_optimizer(name: str, optimizer: object) -> object:
@@ -132,37 +137,34 @@ class Gradient(WithSettings):
         recipe.model.refuse_channel_first(data.x.shape[1:])
         if self.patience is not None and validation is None:
             data, validation = (part.bucketed() for part in data.hold_out(key))
+        # The user's schedule mustn't run from a trace that JAX made before an edit to it.
         with programs.traced_apart(recipe.stamp if callable(self.schedule) else None):
             rates = schedules.table(self.schedule or "cosine", self._length(data))
-        plan, is_full_batch = (
-            Plan(self.drawn_size(recipe.objective, data)),
-            self.batch_size == "all",
-        )
+        size = self.drawn_size(recipe.objective, data)
+        is_full_batch = self.batch_size == "all"
         data = data.without_wild_rows(self.wild_rows)
         if validation is not None:
             validation = self._validation_rows(recipe.objective, validation)
-        scaling, features = recipe.model.scaling(data), data.x
-        index, sizes = _index(data, is_full_batch), _sizes(data)
+        scaling, index = recipe.model.scaling(data), _index(data, is_full_batch)
 
-        can_stream = not is_full_batch and not checks.is_traced((recipe, key, validation))
-        if can_stream and streaming.is_streamed(data):
-            plan = Plan(plan.size, streaming.steps_per_block(features, int(np.sum(plan.size))))
-            rows = replace(data, x=None)
-        else:
-            rows = streaming.loaded(data)
-        rows = Data(rows.x, rows.groups, weights=rows.weights, extras=rows.extras)
-        prepared = jax.device_put(
-            Prepared(rows, index, sizes, scaling, validation, rates, key, plan)
-        )
-        if plan.steps_per_block is None:
-            return scaling, prepared
+        def on_device(x: Values | None, plan: Plan) -> Prepared:
+            # `head` and the columns' names are dropped, as they would only set programs apart.
+            rows = Data(x, data.groups, weights=data.weights, extras=data.extras)
+            parts = rows, index, _sizes(data), scaling, validation, rates, key, plan
+            return jax.device_put(Prepared(*parts))
+
+        if is_full_batch or not streaming.is_streamed(data):
+            return scaling, on_device(streaming.loaded(data).x, Plan(size))
+        plan = Plan(size, streaming.steps_per_block(data.x, int(np.sum(size))))
+        # A head takes statistics of its sample. Without one, a network needs only a few rows.
         sample_bytes = streaming.SAMPLE_BYTES if recipe.model.head else streaming.BLOCK_BYTES
-        return scaling, Streamed(prepared, features, streaming.sample_of(data, sample_bytes))
+        sample = streaming.sample_of(data, sample_bytes)
+        return scaling, Streamed(on_device(None, plan), data.x, sample)
 
     def solve(
         self, recipe: DeepRecipe, prepared: Prepared | Streamed, batch: Batch, watch: Watch
     ) -> tuple[Variables, Report]:
-        """Fit a batch of runs."""
+        """Train some runs side by side."""
         return Driver(recipe, prepared, batch, watch).run()
 
     def drawn_size(self, objective: Objective, data: Data) -> BatchSize:
@@ -176,10 +178,10 @@ class Gradient(WithSettings):
         """Streamed rows go to one device, a few blocks at a time."""
         if streaming.is_streamed(data):
             return Demands(streaming.SAMPLE_BYTES, one_device=True)
-        return Demands(6 * data.x.nbytes)
+        return Demands(COPIES_OF_A_SPLIT * data.x.nbytes)
 
     def batch(self, recipe: DeepRecipe, data: Data, wanted: Batch, memory: int) -> Batch:
-        """The batch to use for these many seeds and settings, within `memory` bytes."""
+        """How many of the runs wanted to train side by side, within `memory` bytes."""
         if on_cpu():
             return Batch()  # Runs side by side on threads beat vmap, as each stays in cache.
         size = int(np.sum(self.drawn_size(recipe.objective, data)))
@@ -191,10 +193,11 @@ class Gradient(WithSettings):
             def scores(params: PyTree) -> Array:
                 return recipe.model.forward(None, variables._replace(params=params), x, key).scores
 
+            # The weights, their average, and an optimizer's two moments; and the activations.
             return [variables] * 4, jax.vjp(scores, variables.params)[1]
 
         sizes = jax.tree.leaves(jax.eval_shape(kept_for_gradient, rows))
-        run_bytes = 8 * sum(leaf.size for leaf in sizes) + (16 << 20)
+        run_bytes = BYTES_PER_KEPT_VALUE * sum(leaf.size for leaf in sizes) + SCRATCH_BYTES
         settings = max(1, min(wanted.settings, memory // run_bytes))
         if streaming.is_streamed(data):
             return Batch(1, settings)
@@ -238,7 +241,7 @@ def _count(data: Data) -> int:
 
 
 def _index(data: Data, is_full_batch: bool) -> RowIndex:
-    """A full batch holds every row once, so it needs no lighter copies of heavy ones."""
+    """The rows by group. Random batches draw a very heavy row more often, but a full one can't."""
     if is_full_batch and data.weights is not None:
         return RowIndex.of(data.groups)._replace(weights=jnp.asarray(data.weights))
     return RowIndex.of(data.groups, data.weights)

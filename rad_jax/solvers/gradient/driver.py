@@ -30,6 +30,8 @@ class Driver:
     def __init__(
         self, recipe: DeepRecipe, split: Prepared | Streamed, batch: Batch, watch: Watch
     ) -> None:
+        if isinstance(split, Streamed) and checks.is_traced((recipe, split.prepared)):
+            split = split.resident()
         prepared = split.prepared if isinstance(split, Streamed) else split
         if watch.data_parallel:
             inputs = recipe, prepared._replace(mesh=watch.data_parallel)
@@ -39,7 +41,7 @@ class Driver:
         self._every = self._total
         if self._validates:
             self._every = recipe.solver.check_every or math.ceil(self._total / DEFAULT_CHECKS)
-        self._feeder, self._sample = None, None
+        self._split, self._feeder, self._sample = split, None, None
         if isinstance(split, Streamed):
             self._feeder, self._sample = Feeder(prepared, split.features), split.sample
             prepared = next(self._feeder.spans(0, 1))[0]
@@ -49,6 +51,8 @@ class Driver:
         """The models and the reports."""
         state = self._call(training.begin, None, self._sample)
         is_traced = checks.is_traced((state, self._recipe))
+        if is_traced and isinstance(self._split, Streamed):  # The user's code held a traced value.
+            self._prepared = self._split.resident()
         result = self._call(training.finish, (self._traced if is_traced else self._strides)(state))
         mesh = self._watch.data_parallel
         return jax.device_put(result, mesh.devices[0]) if mesh else result

@@ -6,8 +6,9 @@ from jax import Array
 
 from rad_jax import metrics
 from rad_jax.core.data import Data
+from rad_jax.core.sampling import Purpose, stream
 from rad_jax.core.step import Step
-from rad_jax.solvers.gradient.batches import Prepared, Purpose
+from rad_jax.solvers.gradient.batches import Prepared
 from rad_jax.solvers.gradient.state import Best, DeepRecipe, State
 from rad_jax.solvers.gradient.training import current_model
 
@@ -26,7 +27,7 @@ def validate(recipe: DeepRecipe, prepared: Prepared, state: State, done: Array) 
         rows,
         scores,
         lambda x, train=True: recipe.model.apply(prepared.scaling, variables, x),
-        key=prepared.key_for(Purpose.VALIDATION),
+        key=stream(prepared.key, Purpose.WHOLE_DATA),
         params=variables.params,
         sizes=prepared.sizes,
         features=features,

@@ -20,7 +20,7 @@ from rad_jax.core.data import Data
 from rad_jax.core.lazy_rows import LazyRows, numbers_of, prefetched
 from rad_jax.runtime import programs
 from rad_jax.runtime.devices import float64, on_cpu
-from rad_jax.solvers.gradient.batches import Prepared
+from rad_jax.solvers.gradient.batches import Plan, Prepared
 from rad_jax.solvers.gradient.training import CALIBRATION_BATCHES
 
 BLOCK_BYTES = 1 << 23
@@ -46,6 +46,11 @@ class Streamed(NamedTuple):
     prepared: Prepared
     features: LazyRows
     sample: Data
+
+    def resident(self) -> Prepared:
+        """The same split with all its features loaded, for a traced fit, which can't be fed."""
+        rows = loaded(replace(self.prepared.rows, x=self.features))
+        return self.prepared._replace(rows=rows, plan=Plan(self.prepared.plan.size))
 
 
 def is_streamed(data: Data) -> bool:

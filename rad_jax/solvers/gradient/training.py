@@ -16,24 +16,31 @@ from rad_jax.core.arrays import PyTree
 from rad_jax.core.data import Data
 from rad_jax.core.groups import GroupSizes
 from rad_jax.core.interfaces import Report, Terms
+from rad_jax.core.sampling import Purpose, stream
 from rad_jax.core.status import Status
 from rad_jax.core.step import Step
 from rad_jax.models.network import Scaling
 from rad_jax.models.variables import Variables
-from rad_jax.solvers.gradient import convolutions, frozen, statistics
-from rad_jax.solvers.gradient.batches import Draw, Prepared, Purpose
+from rad_jax.solvers import frozen
+from rad_jax.solvers.gradient import convolutions, statistics
+from rad_jax.solvers.gradient.batches import Draw, Prepared
 from rad_jax.solvers.gradient.state import Best, DeepRecipe, History, State
 
 STEPS_PER_DRAW = 64
 """How many steps' batches are drawn at once, as a draw costs more than a small network's step."""
+FIRST_OBJECTIVE_KEY = 1 << 20
+"""The objective's keys are numbered from here, clear of the small numbers that models fold in."""
 CALIBRATION_BATCHES = 8
 """How many batches measure batch norm's statistics for the averaged weights."""
 
 
-def begin(recipe: DeepRecipe, prepared: Prepared, _: None, first_rows: Data | None) -> State:
-    """The state before the first step. A streamed fit gives `first_rows` for the head to see."""
-    model, rows = recipe.model, first_rows or prepared.rows
-    variables = model.init(prepared.key_for(Purpose.WEIGHTS), rows.x[:2])
+def begin(recipe: DeepRecipe, prepared: Prepared, _: None, sample: Data | None) -> State:
+    """The state before the first step, where `_` is the state that there isn't yet.
+
+    A streamed fit gives a `sample` of its rows, for the network and its head to start from.
+    """
+    model, rows = recipe.model, sample or prepared.rows
+    variables = model.init(stream(prepared.key, Purpose.MODEL), rows.x[:2])
     variables = model.with_head(prepared.scaling, variables, rows.x, rows.live_weights)
     trained = model.trained_part(variables.params)
     optimizer = recipe.solver.transformation(prepared.rates.max()).init(trained)
@@ -68,10 +75,8 @@ def advance(
 
 def _step(recipe: DeepRecipe, prepared: Prepared, state: State, draw: Draw) -> State:
     model, reached = recipe.model, frozen.Reached()
-    loss, trained = (
-        _objective_at(recipe, prepared, draw),
-        model.trained_part(state.variables.params),
-    )
+    loss = _objective_at(recipe, prepared, draw)
+    trained = model.trained_part(state.variables.params)
 
     def descended(trained: PyTree) -> tuple[Array, tuple[PyTree, Terms]]:
         value, found = loss(model.with_trained_part(state.variables, reached.watch(trained)))
@@ -80,6 +85,7 @@ def _step(recipe: DeepRecipe, prepared: Prepared, state: State, draw: Draw) -> S
     (value, (network_state, terms)), gradient = convolutions.fast_on_cpu(
         lambda: jax.value_and_grad(descended, has_aux=True)(trained)
     )
+    reached.refuse_none(recipe.objective.name)
     gradient = reached.pick(gradient, optax.tree.zeros_like(gradient))
     transformation = recipe.solver.transformation(prepared.rates[draw.step])
     updates, optimizer = transformation.update(
@@ -126,7 +132,7 @@ def _objective_on_batch(
     """What to descend; and the network's new state, and the terms to record."""
     # All groups go through in one call, or batch norm would erase their difference.
     scores, features, state = recipe.model.forward(scaling, variables, batch.x, key)
-    keys = (jax.random.fold_in(key, number) for number in itertools.count(0x0B1EC7))
+    keys = (jax.random.fold_in(key, number) for number in itertools.count(FIRST_OBJECTIVE_KEY))
 
     def score(x: Array, *, train: bool = True) -> Array:
         return recipe.model.forward(scaling, variables, x, next(keys) if train else None).scores

@@ -15,7 +15,7 @@ from rad_jax.core import checks
 from rad_jax.core.arrays import Flag, Number
 from rad_jax.core.data import Data
 from rad_jax.core.interfaces import Demands, Model, Objective, Penalty, Report
-from rad_jax.core.sampling import stream
+from rad_jax.core.sampling import Purpose, stream
 from rad_jax.core.settings import WithSettings, pytree, real, setting, whole
 from rad_jax.core.status import Status
 from rad_jax.core.wild_rows import parse_wild_rows
@@ -145,7 +145,7 @@ def _refuse_size(recipe: ShallowRecipe, data: Data) -> None:
 @programs.jit
 def _rows(model: Linear, features: LinearFeatures, data: Data, key: Array) -> general.Rows:
     centred = model.transform(features.kernel, data.x) - features.centre
-    return general.Rows(data, features, centred, stream(key, 1))
+    return general.Rows(data, features, centred, stream(key, Purpose.WHOLE_DATA))
 
 
 @jax.default_matmul_precision("highest")

@@ -14,6 +14,7 @@ from rad_jax.core.step import Step
 from rad_jax.models.linear import LinearFeatures, LinearParams
 from rad_jax.objectives.rad_risks import UNBIASED
 from rad_jax.risks import UNBIASED_A, settle_a
+from rad_jax.solvers import frozen
 from rad_jax.solvers.linear import closed_form, nonsmooth
 from rad_jax.solvers.linear.design import Design
 from rad_jax.solvers.linear.solution import ShallowRecipe, Solution
@@ -49,7 +50,7 @@ def solve(
     solver, has_intercept = recipe.solver, recipe.model.has_intercept
 
     @jax.jit  # So that the user's function is traced once, however often it is used below.
-    def penalised(theta: Array) -> tuple[Array, Terms]:
+    def risk(theta: Array) -> tuple[Array, Terms]:
         params = LinearParams(theta[:-1], theta[-1])
         step = Step.on(
             rows.data,
@@ -60,22 +61,28 @@ def solve(
             sizes=design.sizes,
             features=rows.centred + rows.features.centre,
         )
-        value, terms = objective.evaluate(step)
+        return objective.evaluate(step)
+
+    def penalised(theta: Array) -> tuple[Array, Terms]:
+        value, terms = risk(theta)
         return value + design.penalized @ (l2 * theta**2 + l1 * abs(theta)), terms
 
     numbers = {"a": settle_a(None, UNBIASED_A, design.sizes), "anomaly_prior": GUIDE_PRIOR}
     ridge = 2 * (l2 + l1) * design.penalized
     plain, bracket = design.coefficients(GUIDE, numbers)
     start, whiten = closed_form.solve_square(design, plain + bracket, ridge, has_intercept)
+    reached = frozen.Reached()
+    jax.eval_shape(jax.grad(lambda theta: risk(reached.watch(theta))[0]), start)
+    reached.refuse_none(objective.name)
     max_steps = jnp.where(jnp.stack(objective.lacks(design.sizes)).any(), 0, solver.max_steps)
-    theta, steps, status = nonsmooth.minimize(
+    theta, tolerance, steps, status = nonsmooth.minimize(
         lambda theta: penalised(theta)[0], start, whiten, solver.tolerance, max_steps
     )
 
     # The first candidate is the point that was found. Take the simplest that is about as good.
     candidates, slack = _simplifications(recipe, design, theta)
     values, terms = jax.lax.map(penalised, candidates)
-    is_as_good = (values <= values[0] + slack) & (status == Status.CONVERGED)
+    is_as_good = (values <= values[0] + slack * tolerance) & (status == Status.CONVERGED)
     best = jnp.where(is_as_good, jnp.arange(len(values)), 0).max()
     theta = candidates[best]
     is_constant = (status == Status.CONVERGED) & (theta[:-1] == 0).all()
@@ -85,12 +92,12 @@ def solve(
 
 
 def _simplifications(recipe: ShallowRecipe, design: Design, theta: Array) -> tuple[Array, Array]:
-    """θ, and ever simpler versions of it; and how much worse each may be, and still be preferred.
+    """θ, and ever simpler versions of it; and by what share of the tolerance each may be worse.
 
     A descent only nears a kink, so weights that are zero at the optimum end as noise. Left so, they
     would hide an L1 penalty's zeros, and give a collapsed fit a ranking that means nothing.
     """
-    tolerance, sparser = recipe.solver.tolerance, []
+    sparser = []
     if recipe.penalty.l1 is not None:
         effects = abs(theta) * design.coordinate_sizes
         is_penalised = design.penalized > 0
@@ -99,5 +106,5 @@ def _simplifications(recipe: ShallowRecipe, design: Design, theta: Array) -> tup
     constants = [
         jnp.zeros_like(theta).at[-1].set(level) for level in (mean, (8 * mean).round() / 8)
     ]
-    slack = [0, *[tolerance / 4] * len(sparser), *[tolerance / 1000] * len(constants)]
+    slack = [0, *[1 / 4] * len(sparser), *[1 / 1000] * len(constants)]
     return jnp.stack([theta, *sparser, *constants]), jnp.array(slack)

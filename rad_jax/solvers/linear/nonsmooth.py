@@ -45,6 +45,8 @@ class _State(NamedTuple):
     direction: Array
     search: _Search
     travelled: Array
+    scale: Array
+    """What the tolerance is multiplied by: 1, unless the objective starts tiny and flat."""
     milestone: Array
     """The value at the last gain worth the name."""
     milestone_step: Array
@@ -59,7 +61,7 @@ def minimize(
     whiten: Array,
     tolerance: Number,
     max_steps: Array,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     """Find a stationary point.
 
     Args:
@@ -70,7 +72,8 @@ def minimize(
         max_steps: The most trial points after the first.
 
     Returns:
-        θ, the number of trial points after the first, and the status.
+        θ; the tolerance, which is tightened for an objective of a small scale; the number of trial
+        points after the first; and the status.
     """
     zero, identity = jnp.zeros((), start.dtype), jnp.eye(len(start), dtype=start.dtype)
     eps, patience = jnp.finfo(start.dtype).eps, PATIENCE + 4 * len(start)
@@ -110,18 +113,20 @@ def minimize(
         refused = _either(trials >= MAX_TRIALS, searching(s, identity), refused)
         s = _either(accept, taken, refused)._replace(steps=s.steps + 1)
 
-        least_gain = jnp.maximum(STALL_PER_TOLERANCE * tolerance, 4 * eps * abs(s.value))
+        steepness = jnp.sqrt(s.gradient @ s.gradient)
+        scale = jnp.minimum(10 * jnp.maximum(abs(s.value), steepness), 1)
+        s = s._replace(scale=jnp.where(is_first, scale, s.scale))
+        least_gain = jnp.maximum(STALL_PER_TOLERANCE * tolerance * s.scale, 4 * eps * abs(s.value))
         s = _either(
             s.value < s.milestone - least_gain,
             s._replace(milestone=s.value, milestone_step=s.steps),
             s,
         )
-        steepness = jnp.sqrt(s.gradient @ s.gradient)
         status = jnp.select(
             [
                 (s.travelled >= FARTHEST) | (s.value == -jnp.inf),
                 ~jnp.isfinite(steepness + s.value),
-                (steepness <= tolerance) | (s.steps - s.milestone_step >= patience),
+                (steepness <= tolerance * s.scale) | (s.steps - s.milestone_step >= patience),
             ],
             [Status.UNBOUNDED, Status.DIVERGED, Status.CONVERGED],
             Status.STEP_LIMIT,
@@ -136,6 +141,7 @@ def minimize(
         direction=jnp.zeros_like(start),
         search=_Search(zero, zero, zero, zero),
         travelled=zero,
+        scale=zero + 1,
         milestone=zero + jnp.inf,
         milestone_step=jnp.int32(0),
         steps=jnp.int32(-1),
@@ -144,7 +150,7 @@ def minimize(
     end = jax.lax.while_loop(
         lambda s: (s.status == Status.STEP_LIMIT) & (s.steps < max_steps), turn, initial
     )
-    return end.theta, end.steps, end.status
+    return end.theta, tolerance * end.scale, end.steps, end.status
 
 
 def _either(condition: Array, if_true: _State, if_false: _State) -> _State:

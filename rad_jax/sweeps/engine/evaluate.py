@@ -27,7 +27,7 @@ from rad_jax.solvers.external.host import report_of
 from rad_jax.sweeps.engine.plan import Block, Family, Job, padded
 from rad_jax.sweeps.engine.splits import draw
 from rad_jax.sweeps.grid import Setting
-from rad_jax.sweeps.records import METRICS, REPORTED, Chunk, Kept, Outputs
+from rad_jax.sweeps.records import METRICS, REPORTED, Chunk, Kept, Metric, Outputs
 
 T = TypeVar("T")
 
@@ -196,10 +196,7 @@ class Evaluator:
             run, split = int(piece.runs[lane]), by_seed[lane // batch.settings]
             if is_scored[lane]:
                 for row, (name, metric) in zip(own, self.outputs.metrics.items(), strict=True):
-                    value = metric(scores[lane].copy(), split.is_anomaly.copy())
-                    if np.ndim(cast(float, value)) or value is None:
-                        raise TypeError(f"The metric {name!r} must return one number.")
-                    row[lane] = value
+                    row[lane] = _own_metric(name, metric, scores[lane], split.is_anomaly)
             for what in self.outputs.keep:
                 thing: object
                 if solved.error:
@@ -220,6 +217,17 @@ class Evaluator:
         return Fitted(
             recipe, features, params, report, rows.shape[1:], split.columns, split.brightness
         )
+
+
+def _own_metric(name: str, metric: Metric, scores: np.ndarray, is_anomaly: np.ndarray) -> float:
+    try:
+        value = metric(scores.copy(), is_anomaly.copy())
+    except Exception as error:
+        error.add_note(f"The metric {name!r} is called with (scores, is_anomaly), in that order.")
+        raise
+    if value is None or np.ndim(cast(float, value)):
+        raise TypeError(f"The metric {name!r} must return one number.")
+    return float(value)
 
 
 def _sharded(by_device: list[T], batch: Batch) -> T:

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -15,11 +15,12 @@ from rad_jax.io.fingerprints import Digester, digest, library_digest
 from rad_jax.protocols.task import key_of
 from rad_jax.recipes import behaviours
 from rad_jax.recipes.identity import arguments, fingerprint
-from rad_jax.recipes.recipe import Recipe
-from rad_jax.solvers.external.methods import Method
 from rad_jax.sweeps.grid import Setting
 from rad_jax.sweeps.journal import probes
 from rad_jax.sweeps.records import Cells, Outputs
+
+_PROBED_SCORES = "<scores>"
+"""Where a baseline's or a method's arguments hold its scores after a small fit."""
 
 
 class Manifest(NamedTuple):
@@ -69,9 +70,14 @@ def manifest(settings: Sequence[Setting], seeds: Sequence[int], outputs: Outputs
     meanings = {"study": digest((context, keys, metrics))}
 
     def outside_grid(values: dict[str, object]) -> str:
-        return digester({k: v for k, v in values.items() if k not in keys and v is not None})
+        return digester(
+            {k: v for k, v in values.items() if k not in (*keys, _PROBED_SCORES) and v is not None}
+        )
 
     for setting in settings:
+        if setting.recipe.model.is_on_host:  # These scores vary with the setting and the task.
+            scores = own_code.arguments(setting)[_PROBED_SCORES]
+            meanings[f"scores at {sorted(setting.cells.items())}"] = digester(scores)
         for key, cell in ({"method": None} | setting.cells).items():
             if (key == "method" or isinstance(cell, str)) and f"{key}={cell}" not in meanings:
                 given = own_code.arguments(setting)
@@ -107,7 +113,7 @@ class _OwnCode:
 
     def __init__(self) -> None:
         self._tracer = behaviours.Tracer()
-        self._probed: dict[Hashable, str | None] = {}
+        self._prober, self._probed = probes.HostProber(), dict[int, probes.HostCode]()
         self._last_split: tuple[object, Split] | None = None
 
     def first_split(self, task: Task) -> Split:
@@ -120,26 +126,17 @@ class _OwnCode:
         """A setting's `arguments`, with what the user's code does in place of that code."""
         recipe, task, given = setting.recipe, setting.task, arguments(setting.recipe)
         if recipe.model.is_on_host:
-            return given | {"<code>": self._of_host_code(recipe, task)}
+            if id(setting) not in self._probed:
+                self._probed[id(setting)] = self._prober(
+                    recipe, functools.partial(self.first_split, task)
+                )
+            code, scores = self._probed[id(setting)]
+            return given | {"<code>": code, _PROBED_SCORES: scores}
         own = behaviours.own_parts(recipe)
         if not own:
             return given
         data = None if own.keys() == {"loss"} else self.first_split(task).train
         return given | self._tracer.of_recipe(recipe, data)
-
-    def _of_host_code(self, recipe: Recipe, task: Task) -> str | None:
-        """A digest of a method or an estimator that can't be traced, if it has the user's code."""
-        model, split = recipe.model, functools.partial(self.first_split, task)
-        key: Hashable
-        probe: Callable[[Recipe, Callable[[], Split]], str | None]
-        if isinstance(model, Method):
-            recipe = probes.with_defaults(recipe, model)
-            key, probe = (jax.tree.structure(recipe), id(task)), probes.of_method
-        else:
-            key, probe = (*map(id, recipe.settings.values()), id(task)), probes.of_estimator
-        if key not in self._probed:
-            self._probed[key] = probe(recipe, split)
-        return self._probed[key]
 
 
 def _checked_split(task: Task, seed: int) -> Split:

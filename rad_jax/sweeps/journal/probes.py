@@ -2,11 +2,12 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from rad_jax.core.groups import GroupSizes
-from rad_jax.core.settings import REQUIRED
 from rad_jax.core.splits import Split
 from rad_jax.fitted import score
 from rad_jax.fitting import fit
@@ -37,43 +38,59 @@ def of_metric(metric: Metric, first_split: Callable[[], Split]) -> str:
     return digest(found or _outcome(lambda: values([np.asarray(first_split().is_anomaly)])))
 
 
-def of_estimator(recipe: Recipe, first_split: Callable[[], Split]) -> str | None:
-    """A digest of a baseline's scores after a small fit, if it has any of the user's code."""
-    (digester := Digester())(recipe.settings)
-    return _of_small_fit(recipe, first_split()) if digester.met_own_code else None
+class HostCode(NamedTuple):
+    """A baseline's or a method's code, as a digest, and its scores after a small fit."""
+
+    code: str | None
+    scores: str | None
 
 
-def of_method(recipe: Recipe, first_split: Callable[[], Split]) -> str:
-    """A digest of a method's code, the values that it names, and its scores after a small fit.
+class HostProber:
+    """Knows baselines and methods by their code and by a small fit. Use a new one for each sweep."""
 
-    A list or dict that the fit itself changes is a log or a cache, and is left out.
-    """
-    assert isinstance(recipe.model, Method)
-    function, split, before, after = recipe.model.function, first_split(), Digester(), Digester()
-    before(function)
-    scores = _of_small_fit(recipe, split)
-    after(function)
-    return Digester(ignored=after.changed_since(before))((function, scores))
+    def __init__(self) -> None:
+        self._codes: dict[int, tuple[object, str | None, bool]] = {}
+
+    def __call__(self, recipe: Recipe, first_split: Callable[[], Split]) -> HostCode:
+        """The digests of one setting. An estimator with none of the user's code needs none."""
+        model = recipe.model
+        code = (
+            model.function if isinstance(model, Method) else recipe.settings.get("estimator", model)
+        )
+        if id(code) in self._codes:
+            _, found, is_repeatable = self._codes[id(code)]
+            scores = _rounded(partial(_small_fit, recipe, first_split())) if is_repeatable else None
+            return HostCode(found, scores)
+        (before := Digester())(code)
+        if not (before.met_own_code or isinstance(model, Method)):
+            self._codes[id(code)] = code, None, False
+            return HostCode(None, None)
+        scores = _outcome(partial(_small_fit, recipe, first_split()))
+        (after := Digester())(code)
+        found = after.ignoring_changes_since(before)(
+            code
+        )  # What a fit changes is a log or a cache.
+        self._codes[id(code)] = code, found, scores is not None
+        return HostCode(found, scores)
 
 
-def with_defaults(recipe: Recipe, method: Method) -> Recipe:
-    """A method's recipe with its function's own defaults, so that one probe serves a whole grid."""
-    defaults = Method.of(method.function).settings
-    return recipe.replace(**{k: v for k, v in defaults.items() if v is not REQUIRED})
-
-
-def _of_small_fit(recipe: Recipe, split: Split) -> str:
+def _small_fit(recipe: Recipe, split: Split) -> object:
     masks = np.stack(split.train.groups)
     masks &= masks.cumsum(1) <= np.array(GROUP_ROWS)[:, None]
     few = split.train.take(np.flatnonzero(masks.any(0)))
-    return digest(_outcome(lambda: score(fit(recipe, few), split.x_test[:SCORED_ROWS])))
+    return score(fit(recipe, few), split.x_test[:SCORED_ROWS])
 
 
-def _outcome(probe: Callable[[], object]) -> list[str] | None:
-    """A probe's numbers, rounded so that machines agree; None if it fails or varies by chance."""
+def _outcome(probe: Callable[[], object]) -> str | None:
+    """A probe's numbers; None if it fails, or varies by chance."""
+    first = _rounded(probe)
+    return first if first is None or first == _rounded(probe) else None
+
+
+def _rounded(probe: Callable[[], object]) -> str | None:
+    """A probe's numbers, rounded so that machines agree; None if it fails."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            first, second = ([f"{v:.6g}" for v in np.ravel(np.asarray(probe()))] for _ in range(2))
+            return " ".join(f"{value:.6g}" for value in np.ravel(np.asarray(probe())))
     except Exception:  # It is the user's code, on input that they never meant it for.
         return None
-    return first if first == second else None

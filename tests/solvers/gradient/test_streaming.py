@@ -31,7 +31,6 @@ class Stored:
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
     monkeypatch.setattr(lazy_rows, "PIECE_VALUES", 1000)
-    monkeypatch.setattr("rad_jax.fitted.PIECE_VALUES", 1000)
     monkeypatch.setattr(streaming, "BLOCK_BYTES", 1000)
 
 
@@ -151,3 +150,17 @@ def test_a_streamed_fit_resumes(tmp_path, monkeypatch):
         RECIPE, rad.Data(DATA.x, DATA.groups), checkpoint=tmp_path / "state"
     )
     assert resumed_in_memory.objective == whole.objective
+
+
+@slow
+def test_a_fit_that_is_traced_from_outside_sees_all_the_rows():
+    def objectives(data):
+        def started_at(value):
+            pair = (lambda key, x: value * np.ones(5, np.float32), lambda w, x: x @ w)
+            return rad.fit(RECIPE.replace(model=pair), data).params.params
+
+        closed_over = jax.jit(lambda: rad.fit(RECIPE, data).objective)()
+        return jax.vmap(started_at)(np.array([0.1, 0.2])), closed_over
+
+    stored = rad.Data(Stored(DATA.x), DATA.groups)
+    chex.assert_trees_all_close(objectives(stored), objectives(DATA), atol=1e-4)

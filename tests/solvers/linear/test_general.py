@@ -112,3 +112,35 @@ def test_sweeps_and_vmap(arrangement):
     stack = rad.stack([rad.shallow("square", risk=restated, a=a) for a in grid["a"]])
     fits = jax.jit(jax.vmap(rad.fit, (0, None)))(stack, task(jax.random.key(0)).train)
     np.testing.assert_allclose(fits.objective, ours["objective"][::2, 0], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_an_objective_of_any_scale_has_one_solution():
+    def scaled(step, *, scale):
+        return scale * rad.unbiased_risk(step.scores, step.groups)
+
+    expected = rad.fit(rad.shallow("logistic", l2=0.01), DATA).weights
+    for scale in (1e-5, 1e4):
+        recipe = rad.shallow(risk=rad.objective(scaled), scale=scale, l2=0.01 * scale)
+        np.testing.assert_allclose(rad.fit(recipe, DATA).weights, expected, atol=0.02)
+
+
+@pytest.mark.slow
+def test_a_declared_linear_form_takes_the_fast_way_and_follows_its_code():
+    group, knob = rad.interfaces.Group, {"weight": 1.0}
+    means = tuple(map(rad.interfaces.Mean, group, (-1, 1, -1)))
+
+    def combine(means, sizes):
+        return means[0] + knob["weight"] * means[1] + means[2], 0 * means[0]
+
+    def pooled(step, *, loss="square"):
+        costs = loss(jnp.where(step.groups.anomaly, step.scores, -step.scores))
+        return sum(step.mean(costs, mask) for mask in step.groups)
+
+    declared = rad.objective(pooled, linear_form=rad.interfaces.LinearInMeans(means, combine))
+    fast, slow = (
+        rad.fit(rad.shallow(risk=r, l2=0.1), DATA) for r in (declared, rad.objective(pooled))
+    )
+    assert fast.steps == 0 and fast.objective == pytest.approx(float(slow.objective), abs=1e-5)
+    knob["weight"] = 10.0
+    assert rad.fit(rad.shallow(risk=declared, l2=0.1), DATA).objective > fast.objective + 0.1

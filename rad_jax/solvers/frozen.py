@@ -1,4 +1,4 @@
-"""Find a network's frozen parameters: those that no gradient reaches, as after `stop_gradient`."""
+"""Find a model's frozen parameters: those that no gradient reaches, as after `stop_gradient`."""
 
 from typing import TypeVar
 
@@ -36,6 +36,15 @@ class Reached:
 
         same.defvjp(forward, backward, symbolic_zeros=True)
         return jax.tree.unflatten(structure, same(*leaves))
+
+    def refuse_none(self, objective: str) -> None:
+        """Raise an error if the gradient that was traced reached no parameter at all."""
+        if not self._places:
+            raise ValueError(
+                f"risk={objective!r} has no gradient in any trained parameter, so nothing would be "
+                "learned. Replace comparisons such as scores > 0 by a smooth loss, and check for "
+                "stop_gradient."
+            )
 
     def pick(self, if_reached: Params, if_frozen: Params) -> Params:
         """Of two trees like the parameters, the first's reached arrays and the second's others."""
