@@ -23,8 +23,10 @@ assert UNBIASED.linear_form is not None
 GUIDE: LinearInMeans = UNBIASED.linear_form
 """R2, whose closed form under the square loss gives any objective a start and a sense of scale."""
 GUIDE_PRIOR = 0.2
-SMALL_EFFECTS = 1e-2, 1e-3, 1e-4, 1e-5
+SMALL_EFFECTS = 1e-5, 1e-4, 1e-3, 1e-2
 """With an L1 penalty, weights that move the scores by less than each of these are tried at zero."""
+USUAL_CONSTANTS = -16, -1, 1, 16
+"""Losses have their kinks at margins of ±1, and bounded ones are flat by ±16."""
 
 
 class Rows(NamedTuple):
@@ -80,10 +82,15 @@ def solve(
     )
 
     # The first candidate is the point that was found. Take the simplest that is about as good.
-    candidates, slack = _simplifications(recipe, design, theta)
+    sparser, constants = _sparser(recipe, design, theta), _constants(recipe, design, theta)
+    candidates = jnp.stack([theta, *sparser, *constants])
     values, terms = jax.lax.map(penalised, candidates)
-    is_as_good = (values <= values[0] + slack * tolerance) & (status == Status.CONVERGED)
-    best = jnp.where(is_as_good, jnp.arange(len(values)), 0).max()
+    first_constant = 1 + len(sparser)
+    constant = first_constant + jnp.nanargmin(values[first_constant:])
+    is_as_good = values[:first_constant] <= values[0] + tolerance / 4
+    best = jnp.where(is_as_good, jnp.arange(first_constant), 0).max()
+    best = jnp.where(values[constant] <= values[0] + tolerance / 1000, constant, best)
+    best = jnp.where(status == Status.CONVERGED, best, 0)
     theta = candidates[best]
     is_constant = (status == Status.CONVERGED) & (theta[:-1] == 0).all()
     status = jnp.where(is_constant, Status.COLLAPSED, status)
@@ -91,20 +98,16 @@ def solve(
     return Solution(theta, values[best], steps, status, jnp.asarray(l2), found)
 
 
-def _simplifications(recipe: ShallowRecipe, design: Design, theta: Array) -> tuple[Array, Array]:
-    """θ, and ever simpler versions of it; and by what share of the tolerance each may be worse.
+def _sparser(recipe: ShallowRecipe, design: Design, theta: Array) -> list[Array]:
+    """θ with ever more of its small weights at zero, as a descent only nears L1's kink."""
+    if recipe.penalty.l1 is None:
+        return []
+    effects = jnp.where(design.penalized > 0, abs(theta) * design.coordinate_sizes, jnp.inf)
+    return [jnp.where(effects < small, 0, theta) for small in SMALL_EFFECTS]
 
-    A descent only nears a kink, so weights that are zero at the optimum end as noise. Left so, they
-    would hide an L1 penalty's zeros, and give a collapsed fit a ranking that means nothing.
-    """
-    sparser = []
-    if recipe.penalty.l1 is not None:
-        effects = abs(theta) * design.coordinate_sizes
-        is_penalised = design.penalized > 0
-        sparser = [jnp.where(is_penalised & (effects < e), 0, theta) for e in SMALL_EFFECTS[::-1]]
-    mean = design.score_moments(theta)[0] * recipe.model.has_intercept
-    constants = [
-        jnp.zeros_like(theta).at[-1].set(level) for level in (mean, (8 * mean).round() / 8)
-    ]
-    slack = [0, *[1 / 4] * len(sparser), *[1 / 1000] * len(constants)]
-    return jnp.stack([theta, *sparser, *constants]), jnp.array(slack)
+
+def _constants(recipe: ShallowRecipe, design: Design, theta: Array) -> list[Array]:
+    """Models that give all rows one score. If one is optimal, θ's ranking is only noise."""
+    mean = design.score_moments(theta)[0]
+    levels = mean, (8 * mean).round() / 8, *USUAL_CONSTANTS
+    return [jnp.zeros_like(theta).at[-1].set(one * recipe.model.has_intercept) for one in levels]

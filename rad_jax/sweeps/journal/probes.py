@@ -46,7 +46,7 @@ class HostCode(NamedTuple):
 
 
 class HostProber:
-    """Knows baselines and methods by their code and by a small fit. Use a new one for each sweep."""
+    """Knows baselines and methods by their code and a small fit. Use a new one for each sweep."""
 
     def __init__(self) -> None:
         self._codes: dict[int, tuple[object, str | None, bool]] = {}
