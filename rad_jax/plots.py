@@ -211,7 +211,8 @@ def risk_terms(
         raise ValueError(
             "risk_terms needs one fit with terms. A built-in shallow one has no history."
         )
-    names = ["risk", *(name for name in history if name not in ("risk", *_NOT_DRAWN))]
+    names = [name for name in dict.fromkeys(["risk", *_TERMS, *history]) if name in history]
+    names = [name for name in names if name not in _NOT_DRAWN]
     labels, steps, ax = (
         [_TERMS.get(name, _text(name)) for name in names],
         len(history["risk"]),
@@ -236,7 +237,7 @@ def risk_terms(
     smallest = max(sizes[sizes > 0].min(initial=0.1), 1e-4 * sizes.max())
     ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)), subs=range(2, 10))
     ax.yaxis.set_major_formatter("{x:g}")
-    ax.set(xlabel="step", ylabel="mean over training batches (symmetric log scale)")
+    ax.set(xlabel="step", ylabel="mean over batches (log scale)")
     ax.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return ax
 
