@@ -131,10 +131,8 @@ class Data:
         """
         if checks.is_traced((self, key)):
             raise ValueError("Rows can't be held out under jit or vmap. Pass validation= to fit.")
-        data, fraction = (
-            self.checked(lazily=_stays_in_its_file(self.x)),
-            real(0, 1, "()")("fraction", fraction),
-        )
+        data = self.checked(lazily=_stays_in_its_file(self.x))
+        fraction = real(0, 1, "()")("fraction", fraction)
         rng = np.random.default_rng([*np.asarray(jax.random.key_data(checks.as_key(key))), 1])
         is_kept, is_held = np.array(data.groups.live), np.zeros(len(data.x), bool)
         for rows in map(np.flatnonzero, data.groups):
@@ -165,11 +163,8 @@ class Data:
         columns = checks.column_names(self.x) or self.columns
         is_reordered = bool(columns and order and columns != order)
         x: Values | LazyRows
-        if (
-            lazily
-            and lazy_rows.should_stay_lazy(self.x)
-            and not (is_reordered or checks.is_traced(self))
-        ):
+        lazily = lazily and not is_reordered and not checks.is_traced(self)
+        if lazily and lazy_rows.should_stay_lazy(self.x):
             x = checks.checked_lazily("x", LazyRows.of(self.x), columns)
         else:
             x = checks.to_float("x", checks.as_rows("x", self.x), columns)
@@ -224,7 +219,8 @@ class Data:
         """This checked data with only its live rows, unless under jit those are unknown."""
         if self.full or checks.is_traced(self.groups):
             return self
-        return replace(self.take(np.flatnonzero(self.groups.live)), head=self._head_of_live_rows())
+        rows = np.flatnonzero(self.groups.live)
+        return replace(self.take(rows), head=self.head and min(self.head, len(rows)))
 
     def without_wild_rows(self, setting: str | None) -> "Data":
         """This checked data with its wild rows made padding, unless `setting` is "keep"."""
@@ -264,9 +260,6 @@ class Data:
         groups, weights, extras = jax.tree.map(arrange, (self.groups, self.weights, self.extras))
         x = self.x.select(np.asarray(rows)) if isinstance(self.x, LazyRows) else arrange(self.x)
         return Data(x, groups, None, self.columns, True, weights, extras)
-
-    def _head_of_live_rows(self) -> int | None:
-        return self.head and min(self.head, int(np.count_nonzero(self.groups.live)))
 
     def _wild_rows(self) -> Values:
         normal, anomaly, unlabeled = self.groups

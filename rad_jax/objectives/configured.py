@@ -158,9 +158,7 @@ class ConfiguredRisk:
                     "plain number, such as a size, name it in rad.objective(..., static=[...])."
                 )
             raise
-        value, terms = (
-            outcome if isinstance(outcome, tuple) and len(outcome) == 2 else (outcome, {})
-        )
+        value, terms = outcome if isinstance(outcome, tuple) else (outcome, {})
         terms = terms._asdict() if isinstance(terms, risks.RiskTerms) else terms
         if not isinstance(terms, Mapping):
             raise TypeError(f"{self.name} must return a scalar, or that and a dict of scalars.")
@@ -246,7 +244,7 @@ class ConfiguredRisk:
         is_usual = isinstance(value, losses.Loss | float) and value in _USUAL_DEFAULTS
         if value is not None and not (is_usual and name in ("loss", "anomaly_prior")):
             hint = f", or give your function an argument called {name}, and use that"
-            hint *= not catalog.is_built_in(self.risk)
+            hint = "" if catalog.is_built_in(self.risk) else hint
             raise ValueError(f"risk={self.name!r} doesn't use {name}. Leave it unset{hint}.")
 
 

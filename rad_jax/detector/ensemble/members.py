@@ -28,6 +28,10 @@ MEMBERS = {
     "whitened distance": 3.0,
 }
 """Each member's weight before any evidence. The last two are divided by √(checked anomalies)."""
+BASE_TRUST = 2
+MAX_TRUSTED_ANOMALIES = 100
+"""A member's weight falls exponentially with its held-out AUROC's gap to the best. The rate is the
+base plus half the number of anomalies, and is capped so that near ties still share the weight."""
 ROWS_TIMES_FOLDS_PER_PIECE = 320
 """Rows are scored in pieces of one size, which share a program and stay in the cache."""
 
@@ -97,7 +101,9 @@ class Ensemble(NamedTuple):
         weights[-2:] /= np.sqrt(count)
         if count > 1:
             aurocs = metrics.summarize(held_out.T, is_anomaly[None])["auroc"][0]
-            weights *= np.exp((2 + min(count, 100) / 2) * (aurocs - aurocs.max()))
+            weights *= np.exp(
+                (BASE_TRUST + min(count, MAX_TRUSTED_ANOMALIES) / 2) * (aurocs - aurocs.max())
+            )
         # A member that scores all ordinary rows alike is scaled by its anomalies instead.
         spread = np.maximum(held_out[~is_anomaly].std(0), held_out.std(0) / 10)
         return weights / weights.sum() / np.where(spread > 1e-5, spread, np.inf)

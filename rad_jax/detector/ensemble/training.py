@@ -30,6 +30,19 @@ LABELED_SIZES = 1024, sum(rows for group, rows in MAX_TRAINING_ROWS.items() if g
 MIN_RAMP_FEATURES = 256
 """The additive member has at least this many features, so a narrow table's columns get 8 each."""
 
+# The numbers below were chosen on ADBench's sets.
+MIN_A = 0.1
+NORMALS_WORTH_THE_POOL = 10
+"""With this many checked normals `a` is a half, and with more it falls towards `MIN_A`."""
+DOUBT_OF_ONE_ANOMALY = 60
+BASE_EMPHASIS = 4
+BASE_SHARE_OF_SPLITS = 15
+"""A column's emphasis, and how often guided trees try it, are a base plus the doubt plus its
+evidence. The doubt falls with the number of anomalies, so that a few can't single out a column."""
+ADDITIVE_L2 = 0.05
+KERNEL_L2 = 0.06
+"""The two rAD members' penalties with one anomaly. They fall as anomalies accrue."""
+
 
 def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int) -> Ensemble:
     """Fit every fold's members."""
@@ -47,16 +60,18 @@ def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int
     masks = padded(training_masks(groups[rows], folds[rows]), FOLDS, 3, len(sample)) > 0
     seeds = rng.integers(2**31, size=FOLDS, dtype=np.int32)
     # While labels are few, the pool stands in for normals, and evidence counts for less.
-    a, doubt = max(0.1, 10 / (10 + normals)) if unlabeled else 0.0, 60 / anomalies
+    a = NORMALS_WORTH_THE_POOL / (NORMALS_WORTH_THE_POOL + normals)
+    a, doubt = max(MIN_A, a) if unlabeled else 0.0, DOUBT_OF_ONE_ANOMALY / anomalies
 
     programs.make_room()
     with blas.one_thread(), ThreadPoolExecutor(2) as pool:
-        weights = 4 + doubt + np.stack([views.evidence(sample[:, :count], m) for m in masks])
+        evidence = np.stack([views.evidence(sample[:, :count], mask) for mask in masks])
+        weights = BASE_EMPHASIS + doubt + evidence
         weights = padded(weights / weights.mean(1, keepdims=True), FOLDS, width)
         ramps = views.Ramps.fit(sample[live], max(width, MIN_RAMP_FEATURES))
         scale = weights[:, ramps.column]
         features = ramps.of(sample) * scale[:, None]
-        l2 = 0.05 * max(features[0, live].var(0).sum(), 1e-3) / np.sqrt(anomalies)
+        l2 = ADDITIVE_L2 * max(features[0, live].var(0).sum(), 1e-3) / np.sqrt(anomalies)
         additive = pool.submit(_fit, ADDITIVE.replace(a=a, l2=l2), features, masks, seeds, head)
 
         references = views.reference_rows(groups[rows], rng)
@@ -65,7 +80,7 @@ def fit_ensemble(x: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int
             columns = np.asarray(_columns(geometry, sample, references)).swapaxes(0, 1)
         components = columns[:, :, width : width + views.COMPONENTS]
         reach = max(components[0, live].std(0).sum(), 1e-3)
-        recipe = KERNEL.replace(a=a, l2=0.06 / anomalies, width=reach)
+        recipe = KERNEL.replace(a=a, l2=KERNEL_L2 / anomalies, width=reach)
         kernel = pool.submit(_fit, recipe, components, masks, seeds, head)
 
         forests = _forests(columns, masks, seeds, count, doubt)
@@ -83,7 +98,7 @@ def _forests(
     offered[-2 - views.COMPONENTS :][:count], offered[-2:] = 1, max(1, count // 10)
     grown = []
     for x, mask, seed in zip(columns, masks, seeds, strict=True):
-        shares = offered * (15 + doubt + views.evidence(x, mask))
+        shares = offered * (BASE_SHARE_OF_SPLITS + doubt + views.evidence(x, mask))
         grown.append(forest.grow(x, mask, own, seed, few=4, shrinkage=0))
         grown.append(forest.grow(x, mask, shares, seed ^ 1, few=32, shrinkage=10))
     return forest.join(grown)

@@ -10,6 +10,8 @@ from rad_jax.core.arrays import Values
 
 EVIDENCE_ROWS = 768
 """The anomalies are compared with this many other rows, whose mean is then sharp enough."""
+MAX_EVIDENCE = 60
+"""The cap keeps some weight on every column, where a new kind of anomaly may show."""
 COMPONENTS = 32
 """How many principal components the kernel member and the guided trees see."""
 MAX_WHITENED_AXES = 512
@@ -56,8 +58,7 @@ def evidence(x: np.ndarray, masks: np.ndarray) -> np.ndarray:
     anomalies, others = np.split(ramps.of(rows), [count])
     gaps = (anomalies.mean(0) - others.mean(0)) ** 2 / (others.var(0) + 0.01)
     np.maximum.at(found, ramps.column, count * gaps)
-    # The cap keeps some weight on every column, where a new kind of anomaly may show.
-    return np.minimum(found, 60)
+    return np.minimum(found, MAX_EVIDENCE)
 
 
 class Geometry(NamedTuple):

@@ -44,7 +44,6 @@ def _inverse_factor(matrix: Array) -> Array:
     size, columns = len(matrix), SOLVE_ON_ONE_THREAD // len(matrix)
     if size <= columns or size > LARGEST_ON_ONE_THREAD or not on_cpu():
         return solve(jnp.eye(size, dtype=matrix.dtype))
-    identity = np.eye(size, columns * math.ceil(size / columns), dtype=matrix.dtype)
-    return jnp.hstack([solve(some) for some in np.hsplit(identity, math.ceil(size / columns))])[
-        :, :size
-    ]
+    calls = math.ceil(size / columns)
+    identity = np.eye(size, calls * columns, dtype=matrix.dtype)
+    return jnp.hstack([solve(some) for some in np.hsplit(identity, calls)])[:, :size]

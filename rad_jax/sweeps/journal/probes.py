@@ -50,13 +50,12 @@ class HostProber:
 
     def __init__(self) -> None:
         self._codes: dict[int, tuple[object, str | None, bool]] = {}
+        """Each function or estimator, its digest, and whether its small fit is repeatable."""
 
     def __call__(self, recipe: Recipe, first_split: Callable[[], Split]) -> HostCode:
         """The digests of one setting. An estimator with none of the user's code needs none."""
         model = recipe.model
-        code = (
-            model.function if isinstance(model, Method) else recipe.settings.get("estimator", model)
-        )
+        code = model.function if isinstance(model, Method) else model.settings.get("estimator")
         if id(code) in self._codes:
             _, found, is_repeatable = self._codes[id(code)]
             scores = _rounded(partial(_small_fit, recipe, first_split())) if is_repeatable else None
@@ -67,9 +66,8 @@ class HostProber:
             return HostCode(None, None)
         scores = _outcome(partial(_small_fit, recipe, first_split()))
         (after := Digester())(code)
-        found = after.ignoring_changes_since(before)(
-            code
-        )  # What a fit changes is a log or a cache.
+        # What a fit changes is a log or a cache, and says nothing of the code.
+        found = after.ignoring_changes_since(before)(code)
         self._codes[id(code)] = code, found, scores is not None
         return HostCode(found, scores)
 
